@@ -1,0 +1,1 @@
+"""Evaluate and compare bag-of-visual-words image classifiers."""

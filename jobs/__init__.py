@@ -1,0 +1,1 @@
+"""The job files that ship with distbow."""
