@@ -1,0 +1,1 @@
+"""Class scores from image vectors or descriptors."""

@@ -1,0 +1,1 @@
+"""Codebooks from descriptors."""

@@ -1,0 +1,1 @@
+"""Codes from descriptors and a codebook."""

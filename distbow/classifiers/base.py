@@ -1,0 +1,114 @@
+"""A classifier scores image vectors, or an image's descriptors, against each class."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from distbow.classifiers.choice import FOLDS, best_setting
+from distbow.data.folds import validation_folds
+from distbow.errors import InputError
+from distbow.features.descriptors import Descriptors
+from distbow.method import Memo, Method
+
+
+class Classifier(ClassifierMixin, Method):
+    """A subclass writes `_fit` and `_score`, and reads its parameters through `setting`.
+
+    A parameter left as None is chosen from `candidates` by validation inside the training set.
+    Settings that meet the same data share a `memo`, one for the training set and one for each
+    batch to score, so that a sweep or a choice repeats no common step.
+    """
+
+    #: True if X is the images' `Descriptors`, with no codebook, coder or pooling before it.
+    takes_descriptors: ClassVar[bool] = False
+
+    def _fit(self, X: Any, labels: np.ndarray, memo: Memo) -> None:
+        """X is C-ordered float32 and must not be altered; labels count from 0."""
+        raise NotImplementedError
+
+    def _score(self, X: Any, memo: Memo) -> np.ndarray:
+        """(n_images, n_classes), higher for a likelier class."""
+        raise NotImplementedError
+
+    def candidates(self, n_features: int) -> dict[str, list[Any]]:
+        """Values to try for parameters that are None. Earlier ones win ties."""
+        return {}
+
+    def decomposer(self) -> Any:
+        """The per-class decomposition that `_fit` will look for in its memo, if any."""
+        return None
+
+    def report(self) -> dict[str, Any]:
+        """JSON facts about the fit that belong in the results, such as convergence."""
+        return {}
+
+    def working_bytes(self, n_images: int, n_values: int) -> int:
+        """Roughly the memory that fitting needs, where the training set has n_values numbers."""
+        return 4 * n_values + 8 * n_images**2
+
+    def setting(self, name: str) -> Any:
+        return getattr(self, "chosen_", {}).get(name, getattr(self, name))
+
+    def grid(
+        self, n_features: int, given: Mapping[str, Sequence[Any]] | None = None
+    ) -> list[dict[str, Any]]:
+        """Every combination to choose from: the `given` values, and candidates for unset ones."""
+        unset = {k: v for k, v in self.candidates(n_features).items() if getattr(self, k) is None}
+        options = {**unset, **(given or {})}
+        return [dict(zip(options, v, strict=True)) for v in itertools.product(*options.values())]
+
+    def fit(self, X: Any, y: Any, groups: Any = None, memo: Memo | None = None) -> Self:
+        """Images that share a value of `groups` stay on one side of the validation folds."""
+        self._start_fit()
+        if self.takes_descriptors:
+            X, y = Descriptors.join(X), column_or_1d(y)
+            self.n_features_in_ = X.n_features
+            if len(X) != len(y):
+                raise InputError(f"there are {len(X)} images but {len(y)} labels")
+        else:
+            X, y = validate_data(self, X, y, dtype=np.float32, order="C")
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("the training images have only one class, and two are needed")
+        self.chosen_ = self._choose(X, labels, groups)
+        self._fit(X, labels, {} if memo is None else memo)
+        return self
+
+    def _choose(self, X: Any, labels: np.ndarray, groups: Any) -> dict[str, Any]:
+        grid = self.grid(self.n_features_in_)
+        if len(grid) == 1:
+            return grid[0]
+        truth, predictions = [], []
+        for fit, held_out in validation_folds(labels, groups, FOLDS, 0):
+            X_fit, X_held_out = X[fit], X[held_out]
+            fit_memo: Memo = {}
+            score_memo: Memo = {}
+            models = (
+                clone(self).set_params(**s).fit(X_fit, labels[fit], memo=fit_memo) for s in grid
+            )
+            predictions.append([model.predict(X_held_out, score_memo) for model in models])
+            truth.append(labels[held_out])
+        return grid[best_setting(truth, predictions)[0]]
+
+    def class_scores(self, X: Any, memo: Memo | None = None) -> np.ndarray:
+        """(n_images, n_classes), also when there are two classes."""
+        check_is_fitted(self)
+        if self.takes_descriptors:
+            X = Descriptors.join(X)
+        else:
+            X = validate_data(self, X, dtype=np.float32, order="C", reset=False)
+        return self._score(X, {} if memo is None else memo)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = self.class_scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Any, memo: Memo | None = None) -> np.ndarray:
+        best = self.class_scores(X, memo).argmax(axis=1)
+        return self.classes_[best]

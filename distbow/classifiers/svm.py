@@ -1,0 +1,85 @@
+"""Linear SVM, solved on the Gram matrix."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from distbow.classifiers.base import Classifier
+from distbow.kernels.lanes import kernel
+from distbow.method import Memo, remember
+
+Cost = Annotated[float, Field(gt=0, description="Weight of training errors against the margin")]
+
+_TOLERANCE = 1e-3
+_MAX_EPOCHS = 20_000
+
+
+class LinearSVM(Classifier):
+    """Linear SVM, one class against the rest, with balanced class weights.
+
+        minimise  (|w|^2 + b^2) / 2 + C sum_i s_i max(0, 1 - y_i (w . (x_i - m) + b))^2
+
+    with s_i = n_images / (n_classes * size of i's class). This is LIBLINEAR's default problem, as
+    in the LLC and ScSPM packages, on vectors centred at their mean m: centring takes the bias
+    almost out of the penalty, and makes the solver converge sooner.
+    """
+
+    C: Cost = 10.0
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
+        gram = remember(memo, "gram", lambda: X @ X.T)
+        weights, self.intercept_, self.converged_ = solve_svms(gram, labels, self.setting("C"))
+        self.coef_ = weights.astype(np.float32) @ X
+
+    def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
+        return X @ self.coef_.T + self.intercept_
+
+    def report(self) -> dict[str, Any]:
+        return {"converged": self.converged_}
+
+
+def solve_svms(
+    gram: np.ndarray, labels: np.ndarray, cost: float
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """`(weights, intercepts, converged)`: class c scores weights[c] . k(x, train) + intercepts[c]."""
+    means = gram.mean(axis=1, dtype=np.float64)
+    centred = gram - means[:, None].astype(np.float32)
+    centred -= (means - means.mean() - 1).astype(np.float32)
+    sizes = np.bincount(labels)
+    ridge = len(sizes) * sizes[labels] / (2 * cost * len(labels))
+    n_problems = 1 if len(sizes) == 2 else len(sizes)
+    solutions = [
+        _descend(centred, np.where(labels == c, 1.0, -1.0), ridge) for c in range(n_problems)
+    ]
+    duals = np.array([dual for dual, _ in solutions])
+    if n_problems == 1:
+        duals = np.concatenate([duals, -duals])
+    weights = duals - duals.mean(axis=1, keepdims=True)
+    return weights, duals.sum(axis=1) - weights @ means, all(done for _, done in solutions)
+
+
+@kernel
+def _descend(gram: np.ndarray, signs: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Dual coordinate descent (Hsieh et al. 2008). Returns the dual variables times the signs."""
+    n_images = len(signs)
+    duals, outputs = np.zeros(n_images), np.zeros(n_images)
+    order, state = np.arange(n_images), np.uint64(1)
+    for _ in range(_MAX_EPOCHS):
+        for i in range(n_images - 1, 0, -1):  # a fixed order can converge very slowly
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            j = np.int64(state >> np.uint64(33)) % (i + 1)
+            order[i], order[j] = order[j], order[i]
+        settled = True
+        for i in order:
+            gradient = signs[i] * outputs[i] - 1 + ridge[i] * duals[i]
+            if gradient < -_TOLERANCE or (gradient > _TOLERANCE and duals[i] > 0):
+                settled = False
+                step = max(-gradient / (gram[i, i] + ridge[i]), -duals[i])
+                duals[i] += step
+                step *= signs[i]
+                for j in range(n_images):
+                    outputs[j] += step * gram[i, j]
+        if settled:
+            return duals * signs, True
+    return duals * signs, False
