@@ -1,0 +1,1 @@
+"""Find, check, decode and split labelled images."""
