@@ -35,7 +35,7 @@ class Classifier(ClassifierMixin, Method):
         """(n_images, n_classes), higher for a likelier class."""
         raise NotImplementedError
 
-    def candidates(self, n_features: int) -> dict[str, list[Any]]:
+    def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
         """Values to try for parameters that are None. Earlier ones win ties."""
         return {}
 
@@ -55,10 +55,11 @@ class Classifier(ClassifierMixin, Method):
         return getattr(self, "chosen_", {}).get(name, getattr(self, name))
 
     def grid(
-        self, n_features: int, given: Mapping[str, Sequence[Any]] | None = None
+        self, n_features: int, labels: np.ndarray, given: Mapping[str, Sequence[Any]] | None = None
     ) -> list[dict[str, Any]]:
         """Every combination to choose from: the `given` values, and candidates for unset ones."""
-        unset = {k: v for k, v in self.candidates(n_features).items() if getattr(self, k) is None}
+        candidates = self.candidates(n_features, len(labels), len(np.unique(labels)))
+        unset = {k: v for k, v in candidates.items() if getattr(self, k) is None}
         options = {**unset, **(given or {})}
         return [dict(zip(options, v, strict=True)) for v in itertools.product(*options.values())]
 
@@ -81,7 +82,7 @@ class Classifier(ClassifierMixin, Method):
         return self
 
     def _choose(self, X: Any, labels: np.ndarray, groups: Any) -> dict[str, Any]:
-        grid = self.grid(self.n_features_in_)
+        grid = self.grid(self.n_features_in_, labels)
         if len(grid) == 1:
             return grid[0]
         truth, predictions = [], []
