@@ -1,0 +1,151 @@
+"""Collaborative representation: ridge regression of a vector on all classes' atoms at once."""
+
+from collections.abc import Hashable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import scipy.linalg
+from pydantic import Field
+
+from distbow.classifiers.base import Classifier
+from distbow.classifiers.decomposed import DecomposedClassifier, check_distinct
+from distbow.errors import InputError
+from distbow.method import Memo, remember
+
+Gamma = Annotated[
+    float | None, Field(gt=0, description="Ridge weight; null chooses it by validation")
+]
+
+_NOISE = 2e-6  # float32 cannot tell an eigenvalue under this share of the largest from zero
+
+
+class Collaborative(Classifier):
+    """Codes a vector x over one or more dictionaries B, each with an atom for every training image.
+
+        minimise  |x - w B|^2 + gamma |w|^2
+
+    One eigendecomposition of each B B' serves every gamma and every image. Atoms count as if their
+    class had been resampled to the mean size, which changes nothing when the sizes are equal.
+    """
+
+    def _factor(self, X: np.ndarray, labels: np.ndarray, grams: np.ndarray) -> dict[str, Any]:
+        """Fitted attributes that all gammas share, from (n_dictionaries, n_atoms, n_atoms)."""
+        sizes = np.bincount(self.atom_labels_)
+        scales = np.sqrt(sizes.mean() / sizes).astype(np.float32)[self.atom_labels_]
+        pairs = [scipy.linalg.eigh(g * scales * scales[:, None], driver="evd") for g in grams]
+        return {
+            "grams_": grams,
+            "eigenvalues_": np.array([values for values, _ in pairs]),
+            "eigenvectors_": np.array([vectors * scales[:, None] for _, vectors in pairs]),
+            "blank_shares_": np.bincount(labels, ~X.any(axis=1)) / sizes,
+        }
+
+    def _evidence(self, X: np.ndarray, rule: str, key: Hashable, memo: Memo) -> np.ndarray:
+        """(n_dictionaries, n_images, n_classes) shares. `key` names the dictionaries."""
+        gamma = self.setting("gamma")
+
+        def project() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            products = self.atoms_ @ X.T
+            return products, self.eigenvectors_.mT @ products, np.vecdot(X, X)
+
+        def share() -> np.ndarray:
+            products, projections, energies = remember(memo, (key, "projections"), project)
+            damped = self.eigenvalues_.astype(np.float64) + gamma
+            resolved = damped > _NOISE * self.eigenvalues_[:, -1:]
+            # Gains are at most 1, so that no gamma underflows; `unit` restores their scale.
+            unit = np.min(damped, axis=1, keepdims=True, where=resolved, initial=np.inf)
+            gains = np.divide(unit, damped, out=np.zeros_like(damped), where=resolved)
+            codes = self.eigenvectors_ @ (projections * gains[..., None].astype(np.float32))
+            evidence = np.zeros((len(codes), len(X), len(self.classes_)))
+            sizes = np.bincount(self.atom_labels_)
+            for c in range(len(sizes)):
+                own = np.flatnonzero(self.atom_labels_ == c)
+                gram = self.grams_[:, own[:, None], own]
+                w = codes[:, own] / unit[..., None] * gram.any(axis=2, keepdims=True)
+                if rule == "shares":
+                    evidence[..., c] = np.abs(w).sum(axis=1)
+                else:
+                    errors = energies + (w * (gram @ w - 2 * products[:, own])).sum(axis=1)
+                    errors = np.maximum(errors, _NOISE * energies + 1e-100)
+                    evidence[..., c] = np.sqrt(sizes[c] * np.square(w).sum(axis=1) / errors)
+            totals = evidence.sum(axis=2, keepdims=True)
+            return np.divide(evidence, totals, out=evidence, where=totals > 0)
+
+        return remember(memo, (key, "evidence", gamma, rule), share)
+
+    def _settle_blanks(self, X: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """A vector with a zero code can only be matched with all-zero training vectors."""
+        lost = ~scores.any(axis=1)
+        if X[lost].any():
+            raise InputError(
+                "an image's vector is orthogonal to every training vector, so nothing tells its class"
+            )
+        if lost.any() and not self.blank_shares_.any():
+            raise InputError(
+                f"{lost.sum()} of {len(X)} images to classify have an all-zero vector, so nothing "
+                "tells their class: remove blank images, or lower coding.lambda"
+            )
+        return np.where(lost[:, None], self.blank_shares_, scores)
+
+
+class CRC(Collaborative):
+    """Collaborative representation classifier (Zhang, Yang and Feng 2011).
+
+    Codes x by ridge regression on all training vectors, and picks the class c with the least
+    |x - w_c X_c| / |w_c|. Scores are the inverses of these ratios, scaled to sum to 1.
+    """
+
+    gamma: Gamma = None
+
+    def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
+        return {"gamma": [1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 0.01, 1e-3, 1e-4]}
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
+        check_distinct(X)
+        self.atoms_, self.atom_labels_ = remember(memo, "crc atoms", lambda: (X[None], labels))
+        gram = remember(memo, "gram", lambda: X @ X.T)
+        vars(self).update(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
+
+    def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
+        return self._settle_blanks(X, self._evidence(X, "residual", "crc", memo)[0])
+
+    def working_bytes(self, n_images: int, n_values: int) -> int:
+        return 4 * n_values + 24 * n_images**2
+
+
+class LowRankCollaborative(DecomposedClassifier, Collaborative):
+    """Paper 2's classifier: collaborative representation over low-rank and sparse parts."""
+
+    gamma: Gamma = None
+    alpha: Annotated[
+        float | None,
+        Field(ge=0, le=1, description="Weight of the low-rank part; null chooses it by validation"),
+    ] = None
+    rule: Annotated[
+        Literal["shares", "residual"],
+        Field(description="Score a class by its share of the code, or by its residual as in crc"),
+    ] = "shares"
+
+    def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
+        return {
+            **super().candidates(n_features, n_images, n_classes),
+            "gamma": [1.0, 0.3, 3.0, 0.1, 10.0, 0.03],
+            "alpha": [tenths / 10 for tenths in (5, 6, 4, 7, 3, 8, 2, 9, 1, 10, 0)],
+        }
+
+    def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
+        self.atoms_, self.atom_labels_ = self._decompose(X, labels, memo)
+
+        def factor() -> dict[str, Any]:
+            return self._factor(X, labels, np.array([part @ part.T for part in self.atoms_]))
+
+        vars(self).update(remember(memo, (self.decomposer().memo_key, "factors"), factor))
+
+    def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
+        evidence = self._evidence(X, self.setting("rule"), self.decomposer().memo_key, memo)
+        low_rank, sparse = np.where(evidence > 0, evidence, evidence[::-1])
+        alpha = self.setting("alpha")
+        return self._settle_blanks(X, alpha * low_rank + (1 - alpha) * sparse)
+
+    def working_bytes(self, n_images: int, n_values: int) -> int:
+        return 20 * n_values + 36 * n_images**2
