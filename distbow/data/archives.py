@@ -104,5 +104,6 @@ def _extract_tar(archive: Path, folder: Path) -> None:
 def _check_room(archive: Path, size: int, folder: Path) -> None:
     if size > (free := shutil.disk_usage(folder).free):
         raise InputError(
-            f"unpacking {archive.name} needs {size / 1e9:.1f} GB more, and {free / 1e9:.1f} GB is free"
+            f"unpacking {archive.name} needs {size / 1e9:.1f} GB more, "
+            f"and {free / 1e9:.1f} GB is free"
         )

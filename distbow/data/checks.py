@@ -46,7 +46,7 @@ def check_images(
     here = str(Path.cwd())
     keys = [os.fsencode(os.path.join(here, path)) for path in paths]  # noqa: PTH118 (speed)
     known = index.get(keys)
-    records = {}
+    records: dict[bytes, bytes] = {}
     for key, (stamped, record) in known.items():
         try:
             if stamp(os.stat(key)) == stamped:  # noqa: PTH116 (speed)
@@ -80,7 +80,7 @@ def _check_changed(
         batch = keys[start : start + FILES_PER_TASK]
         return [(key, *_check_file(key, known.get(key, ("", b""))[1])) for key in batch]
 
-    records = {}
+    records: dict[bytes, bytes] = {}
     unsaved: list[tuple[bytes, str, bytes]] = []
     pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
     bar = tqdm(total=len(keys), desc="checking", unit="image", delay=0.5, disable=not progress)

@@ -11,9 +11,10 @@ import numpy as np
 
 from distbow.data.checks import Checked, check_images
 from distbow.data.decode import shrunk_size
-from distbow.data.fingerprints import connected, copies_of, copy_sets
+from distbow.data.fingerprints import connected, copies_of
 from distbow.data.index import Index
 from distbow.data.listing import PARTS, Entry
+from distbow.data.near_copies import find_near_copies
 from distbow.data.sources import list_files
 from distbow.data.spec import DatasetSpec
 from distbow.data.walk import find_images
@@ -21,9 +22,6 @@ from distbow.data.wording import count, printable, some
 from distbow.errors import InputError
 
 __all__ = ["Dataset", "check_images", "copies_of", "find_images", "load_dataset"]
-
-# This many similar images in more than one class are look-alikes that someone could tell apart.
-LOOK_ALIKES = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,6 +91,7 @@ class Dataset:
         """What was found, and how far the images will be shrunk."""
         per_class = _span(np.bincount(self.labels))
         lines = [f"{self._headline()} ({per_class} a class), from {self.layout}"]
+        lines.append(f"Classes: {some(self.classes, 6)}")
         if self.parts is not None:
             sizes = {part: int(np.sum(self.parts == part)) for part in PARTS}
             lines.append("Own split: " + ", ".join(f"{n:,} {p}" for p, n in sizes.items() if n))
@@ -131,8 +130,9 @@ class Dataset:
             return f"{found}: no image is shrunk"
         height, width = self.sizes[sides.argmax()].tolist()
         new_height, new_width = shrunk_size((height, width), max_side)
+        shrunk = count(int(np.sum(sides > max_side)), "image")
         return (
-            f"{found}: max_side={max_side} shrinks {count(int(np.sum(sides > max_side)), 'image')}, "
+            f"{found}: max_side={max_side} shrinks {shrunk}, "
             f"by up to {sides.max() / max_side:.1f} times "
             f"({width}x{height} to {new_width}x{new_height})"
         )
@@ -157,7 +157,7 @@ def load_dataset(spec: DatasetSpec, cache: Path, progress: bool = False) -> Data
     labels = np.array([number[entry.label] for entry in kept])
     names = tuple(printable(entry.name) for entry in kept)
     fingerprints = checked.fingerprints[rows]
-    copies = _near_copies(fingerprints, labels, Index(cache))
+    copies = find_near_copies(fingerprints, labels, checked.sizes[rows], Index(cache))
     has_parts = len({entry.part for entry in entries}) > 1
     return Dataset(
         classes=classes,
@@ -220,20 +220,6 @@ def _one_of_each(
             duplicates += [{"path": name, "same_as": names[0]} for name in names[1:]]
         rows.append(same[0])
     return rows, sorted(duplicates, key=lambda file: file["path"]), conflicts
-
-
-def _near_copies(fingerprints: np.ndarray, labels: np.ndarray, index: Index) -> list[list[int]]:
-    key = b"copies:" + hashlib.sha256(fingerprints.data).digest()
-    if known := index.get([key]):
-        found = json.loads(known[key][1])
-    else:
-        sets = copy_sets(fingerprints)
-        members: dict[int, list[int]] = {}
-        for row in np.flatnonzero(np.bincount(sets)[sets] > 1).tolist():
-            members.setdefault(sets[row], []).append(row)
-        found = list(members.values())
-        index.put([(key, "", json.dumps(found).encode())])
-    return [rows for rows in found if len(rows) < LOOK_ALIKES or np.ptp(labels[rows]) == 0]
 
 
 def _join_groups(entries: list[Entry], copies: list[list[int]]) -> np.ndarray:

@@ -18,11 +18,11 @@ from distbow.errors import InputError
 
 MAX_PIXELS = 150_000_000
 
-_JPEG_FLAGS = {
-    1: (cv2.IMREAD_GRAYSCALE, cv2.IMREAD_COLOR),
-    2: (cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_COLOR_2),
-    4: (cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_COLOR_4),
-    8: (cv2.IMREAD_REDUCED_GRAYSCALE_8, cv2.IMREAD_REDUCED_COLOR_8),
+_REDUCED = {
+    1: cv2.IMREAD_GRAYSCALE,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
 # By EXIF orientation: transpose, then the steps along rows and along columns.
 _UPRIGHT = {
@@ -122,8 +122,9 @@ def _decode_jpeg(data: bytes, image: Image.Image, max_side: int | None) -> tuple
         image.draft(None, (max(1, width // reduction), max(1, height // reduction)))
         pixels = _from_pillow(image)
     else:
-        flags = _JPEG_FLAGS[reduction][image.mode != "L"]
-        pixels = _from_opencv(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
+        # The file's own luma is quicker to read, but differs from that of its RGB pixels.
+        colour = 0 if image.mode == "L" else cv2.IMREAD_COLOR_RGB
+        pixels = _from_opencv(data, _REDUCED[reduction] | colour | cv2.IMREAD_IGNORE_ORIENTATION)
     orientation = _orientation(image) if "exif" in image.info else 1
     size = (width, height) if orientation >= 5 else (height, width)
     return _upright(pixels, orientation), size
@@ -131,10 +132,11 @@ def _decode_jpeg(data: bytes, image: Image.Image, max_side: int | None) -> tuple
 
 def _decode_lossless(data: bytes, image: Image.Image) -> np.ndarray:
     tile = image.tile[0] if image.tile else None  # type: ignore[attr-defined]
-    deep_png = image.format == "PNG" and tile and tile.args.endswith(";16B")
-    deep_ppm = tile and tile.codec_name == "ppm" and tile.args[-1] > 255
+    if tile and tile.codec_name == "ppm" and (white := tile.args[-1]) > 255:
+        return _from_opencv(data, cv2.IMREAD_UNCHANGED) / white
+    deep_colour = image.format == "PNG" and tile and tile.args.endswith(";16B")
     image.load()  # Before OpenCV too, which would write to stderr about a damaged file.
-    if (deep_png or deep_ppm) and image.mode in ("RGB", "RGBA"):
+    if deep_colour and image.mode in ("RGB", "RGBA"):
         return _upright(_from_opencv(data, cv2.IMREAD_UNCHANGED), _orientation(image))
     return _upright(_from_pillow(image), _orientation(image))
 
@@ -143,10 +145,8 @@ def _from_opencv(data: bytes, flags: int) -> np.ndarray:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise InputError("damaged or cut-off image")
-    if pixels.ndim == 2:
+    if pixels.ndim == 2 or flags != cv2.IMREAD_UNCHANGED:
         return pixels
-    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
-        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
     return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
 
 

@@ -5,8 +5,9 @@ are copies if their fingerprints are equal, or if their thumbnails
 
 1. differ by no more than resizing or compression explains, on average and in the worst cell;
 2. differ little compared with their own contrast, which keeps flat pictures apart; and
-3. are much closer to each other than to their `MAX_COPIES`-th neighbours, which keeps apart a
-   crowd of look-alikes, such as photos of one part from a fixed camera.
+3. are much closer to each other than to their `MAX_COPIES`-th neighbours, lighting aside. This
+   keeps apart a crowd of look-alikes, such as photos of one part from a fixed camera. In such a
+   crowd, pictures of one size are never copies: a thumbnail cannot tell compression from a defect.
 
 Neighbours come from the leaves of a few random projection trees, in O(n log n) time.
 """
@@ -27,11 +28,16 @@ FINGERPRINT_BYTES = _RECORD.itemsize
 
 # Limits on the (root mean square, largest) difference between cells, in grey levels of 255.
 REENCODED = (1.5, 5.0)
-RESIZED = (5.0, 20.0)
-CONTRAST_SHARE = 0.15
+RESIZED = (8.0, 35.0)
+# Cells narrower than this many pixels average out less of the compression noise.
+NARROW_CELL = 5
 MIN_CONTRAST = 0.5
-MAX_COPIES = 10
+# Differences between thumbnails of unit contrast, as root mean squares.
+MAX_DIFFERENCE = 0.15
+MAX_FAINT_DIFFERENCE = 0.5
+CROWDED = 0.25
 CROWD_RATIO = 0.4
+MAX_COPIES = 10
 
 TREES = 6
 LEAF_SIZE = 192
@@ -43,7 +49,9 @@ def fingerprint(grey: np.ndarray, size: tuple[int, int]) -> bytes:
     low, high, _, _ = cv2.minMaxLoc(cells)
     gain = 255 / max(high - low, 1e-4)
     stretched = cv2.convertScaleAbs(cells, alpha=gain, beta=-low * gain)
-    return np.array((stretched.ravel(), (low, high), size, zlib.crc32(grey)), _RECORD).tobytes()
+    return np.array(
+        (stretched.ravel(), (low, high), size, zlib.crc32(grey.data)), _RECORD
+    ).tobytes()
 
 
 def copies_of(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -78,30 +86,50 @@ def _thumbnails(records: np.ndarray) -> np.ndarray:
 
 
 def _copy_pairs(records: np.ndarray) -> np.ndarray:
-    cells = _thumbnails(records)
-    contrast = cells.std(axis=1)
+    shapes = _thumbnails(records)
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    contrast = np.sqrt(np.einsum("ij,ij->i", shapes, shapes)) / SIDE
     usable = np.flatnonzero(contrast >= MIN_CONTRAST)
     if len(usable) < 2:
         return np.empty((0, 2), np.intp)
-    # Squared distance between thumbnails within which each picture accepts a copy.
-    reach = (SIDE * np.minimum(RESIZED[0], CONTRAST_SHARE * contrast)) ** 2
-    candidates = []
-    for leaf in _leaves(cells, usable):
-        distances = _squared_distances(cells[leaf])
-        near = np.flatnonzero((distances < reach[leaf, None]).any(axis=1))
-        if len(leaf) > MAX_COPIES:
-            crowd = np.partition(distances[near], MAX_COPIES - 1, axis=1)[:, MAX_COPIES - 1]
-            reach[leaf[near]] = np.minimum(reach[leaf[near]], CROWD_RATIO**2 * crowd)
-        first, second = np.nonzero(distances[near] < reach[leaf[near], None])
-        candidates.append(np.stack([leaf[near[first]], leaf[second]], axis=1))
-    pairs = np.unique(np.sort(np.concatenate(candidates), axis=1), axis=0)
+    contrast = contrast.clip(MIN_CONTRAST)
+    shapes /= SIDE * contrast[:, None]
+    # A fine texture has a faint thumbnail, which a single grey level of error changes much.
+    reach = (1 / contrast).clip(MAX_DIFFERENCE, MAX_FAINT_DIFFERENCE)
+    pairs, crowd = _neighbours(shapes, usable, reach)
+    apart = np.linalg.norm(shapes[pairs[:, 0]] - shapes[pairs[:, 1]], axis=1)
+    crowd = crowd[pairs].min(axis=1)
 
-    difference = np.abs(cells[pairs[:, 0]] - cells[pairs[:, 1]])
-    squared = np.einsum("ij,ij->i", difference, difference)
-    same_size = (records["size"][pairs[:, 0]] == records["size"][pairs[:, 1]]).all(axis=1)
-    limits = np.where(same_size[:, None], REENCODED, RESIZED)
-    close = (squared <= (SIDE * limits[:, 0]) ** 2) & (difference.max(axis=1) <= limits[:, 1])
-    return pairs[close & (squared < reach[pairs].min(axis=1))]
+    first, second = records[pairs[:, 0]], records[pairs[:, 1]]
+    same_size = (first["size"] == second["size"]).all(axis=1)
+    slack = (NARROW_CELL * SIDE / np.sqrt(first["size"].prod(axis=1))).clip(1, 2)
+    limits = np.where(same_size[:, None], np.outer(slack, REENCODED), RESIZED)
+    difference = np.abs(_thumbnails(first) - _thumbnails(second))
+    return pairs[
+        (np.linalg.norm(difference, axis=1) / SIDE <= limits[:, 0])
+        & (difference.max(axis=1) <= limits[:, 1])
+        & (apart < CROWD_RATIO * crowd)
+        & ~(same_size & (crowd < CROWDED))
+    ]
+
+
+def _neighbours(
+    shapes: np.ndarray, rows: np.ndarray, reach: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows within reach, and how far away each such row's `MAX_COPIES`-th neighbour is."""
+    crowd = np.full(len(shapes), np.inf)
+    pairs = []
+    for leaf in _leaves(shapes, rows):
+        squared = _squared_distances(shapes[leaf])
+        near = squared.min(axis=1) < reach[leaf] ** 2
+        squared, ours = squared[near], leaf[near]
+        if len(leaf) > MAX_COPIES:
+            furthest = np.partition(squared, MAX_COPIES - 1, axis=1)[:, MAX_COPIES - 1]
+            crowd[ours] = np.minimum(crowd[ours], np.sqrt(furthest))
+        radius = np.minimum(reach[ours], CROWD_RATIO * crowd[ours])
+        first, second = np.nonzero(squared < radius[:, None] ** 2)
+        pairs.append(np.stack([ours[first], leaf[second]], axis=1))
+    return np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0), crowd
 
 
 def _squared_distances(cells: np.ndarray) -> np.ndarray:

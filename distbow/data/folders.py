@@ -1,5 +1,6 @@
 """Read classes, and any train, val and test parts, from the names of folders."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -96,10 +97,14 @@ def _by_folders(root: Path, tree: Tree, spec: DatasetSpec) -> Listing:
             f"{spec.path} has {count(len(homes), 'image')} but no class folders. Put the images "
             "in one folder for each class, or give a label list"
         )
-    layout = _detect(folders - {()}, spec) if spec.layout == "auto" else spec.layout
+    layout = _detect(folders - {()}) if spec.layout == "auto" else spec.layout
+    if layout == "splits" and sum(bool(part_named(top)) for top in _tops(folders)) < 2:
+        layout = "class splits" if any(map(part_named, _recurring(folders))) else layout
     roles = _roles(folders, layout)
 
     listing = Listing([], _DESCRIPTIONS[layout])
+    if layout == "classes" and (recurring := _recurring(folders)) and spec.groups != SUBFOLDERS:
+        listing.layout += f" (their sub-folders {some(recurring, 3)} are not classes)"
     wrapper = "".join(f"{name}/" for name in chains[homes[0]][:depth])
     role_of = {home: roles.get(chain[depth:]) for home, chain in chains.items()}
     prefix = str(root).rstrip("/") + "/"
@@ -131,11 +136,10 @@ def _wrappers(folders: _Folders) -> int:
     return depth
 
 
-def _detect(folders: _Folders, spec: DatasetSpec) -> str:
-    tops = sorted({chain[0] for chain in folders})
+def _detect(folders: _Folders) -> str:
+    tops = _tops(folders)
     parts = [top for top in tops if part_named(top)]
-    nested = {chain[:2] for chain in folders if len(chain) > 1}
-    parents = {top for top, _ in nested}
+    parents = {chain[0] for chain in folders if len(chain) > 1}
     # A lone "train" beside "bus" and "car" is a class.
     if len(parts) > 1 and parts == tops and parents:
         return "splits"
@@ -147,16 +151,37 @@ def _detect(folders: _Folders, spec: DatasetSpec) -> str:
         )
     if all(len(chain) > 1 and part_named(chain[1]) for chain in folders):
         return "class splits"
-    shared = [name for name, n in Counter(name for _, name in nested).items() if n > 1]
-    split_like = parts and parents.intersection(parts) and shared
-    alike = len(parents) == len(tops) and len(shared) > 1
-    if split_like or (alike and spec.groups != SUBFOLDERS):
+    recurring = _recurring(folders)
+    if sum(bool(part_named(name)) for name in recurring) > 1:
+        raise InputError(
+            f"only some images are in the sub-folders {some(recurring, 4)}. Set dataset.layout to "
+            "splits to use those alone, or to classes to pool them all"
+        )
+    if recurring and _named_like_batches(tops) and not _named_like_batches(recurring):
         raise InputError(
             f"cannot tell whether the classes are {some(tops, 4)} or their sub-folders "
-            f"{some(sorted(shared), 4)}. Set dataset.layout to classes for the first, or to "
+            f"{some(recurring, 4)}. Set dataset.layout to classes for the first, or to "
             "batches for the second"
         )
     return "classes"
+
+
+def _tops(folders: _Folders) -> list[str]:
+    return sorted({chain[0] for chain in folders if chain})
+
+
+def _recurring(folders: _Folders) -> list[str]:
+    """The names of sub-folders that several top folders have."""
+    nested = {chain[:2] for chain in folders if len(chain) > 1}
+    return sorted(name for name, n in Counter(name for _, name in nested).items() if n > 1)
+
+
+def _named_like_batches(names: list[str]) -> bool:
+    """Such as day1 and day2, or seg_train and extra."""
+    stems = {re.sub(r"\d+", "0", name.lower()) for name in names}
+    numbered = len(stems) == 1 and re.search(r"\d", names[0]) and "class" not in min(stems)
+    words = (word for stem in stems for word in re.split(r"[\W\d_]+", stem))
+    return bool(numbered) or any(map(part_named, words))
 
 
 def _roles(

@@ -34,7 +34,8 @@ _READABLE = "jpg jpeg jpe jfif png tif tiff bmp pgm ppm pbm pnm webp gif"
 # These count as images so that they are reported as unreadable, not passed over.
 _UNSUPPORTED = "heic heif avif jxl jp2 j2k dcm psd exr tga dng cr2 cr3 nef arw orf raf rw2"
 IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in f"{_READABLE} {_UNSUPPORTED}".split())
-_SIDECAR_SUFFIXES = (".txt", ".xml", ".json", ".csv", ".md", ".xmp", ".bak", "~")
+# Annotations and leftovers, whatever they hold. Caltech-101 has a stray JPEG named tmp.
+_OTHER_ENDINGS = (".txt", ".xml", ".json", ".csv", ".md", ".xmp", ".bak", "~", "/tmp")
 
 
 def is_image_file(path: str) -> bool:
@@ -42,7 +43,7 @@ def is_image_file(path: str) -> bool:
     name = path.lower()
     if name.endswith(IMAGE_SUFFIXES):
         return True
-    if name.endswith(_SIDECAR_SUFFIXES):
+    if name.endswith(_OTHER_ENDINGS):
         return False
     try:
         with Path(path).open("rb") as file:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 # Raise this when a change to decoding, fingerprints or the copy search alters stored values.
-VERSION = 1
+VERSION = 2
 # The coarsest file clock in use (FAT) ticks every 2 s. Clocks that record fractions of a second
 # tick at least every 16 ms.
 COARSE_TICK_NS = 2_000_000_000
 FINE_TICK_NS = 50_000_000
 
 _KEYS_PER_QUERY = 900
+_SCHEMA = "CREATE TABLE IF NOT EXISTS known (key BLOB PRIMARY KEY, stamp TEXT, value BLOB)"
 
 
 def stamp(status: os.stat_result) -> str:
@@ -55,9 +56,7 @@ class Index:
         self._file.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(self._file, timeout=60)) as database, database:
-                database.execute(
-                    "CREATE TABLE IF NOT EXISTS known (key BLOB PRIMARY KEY, stamp TEXT, value BLOB)"
-                )
+                database.execute(_SCHEMA)
                 return [row for sql, values in statements for row in database.execute(sql, values)]
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):

@@ -4,9 +4,9 @@ import csv
 import io
 import os
 import re
-import unicodedata
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from distbow.data.formats import IMAGE_SUFFIXES
 from distbow.data.listing import Entry, Listing, part_named
@@ -50,7 +50,7 @@ def read_label_list(file: Path, spec: DatasetSpec) -> Listing:
     rows = _split_rows(_read_text(file), base, file.name)
     start = next((i for i, row in enumerate(rows) if _path_column(row, base) is not None), None)
     if start is None:
-        raise InputError(f"{file.name} is not a label list: no row names an image file")
+        raise InputError(f"no row of {file.name} names an image file, extension included")
     header = _header(rows[:start], spec)
     columns = _columns(header, rows[start:], base, spec, file.name)
     # Whatever follows the header is data, even where it names no image.
@@ -136,14 +136,14 @@ def _split_at(lines: list[str], delimiter: str) -> list[_Row]:
 
 def _is_comment(row: _Row) -> bool:
     first = row.cells[0]
-    return first.startswith("#") and not any(
+    return first.startswith(("#", "```")) and not any(
         cell.lower().endswith(IMAGE_SUFFIXES) or re.fullmatch(HEADINGS["path"], _plain(cell))
         for cell in row.cells
     )
 
 
 def _split_at_spaces(lines: list[str]) -> list[_Row]:
-    """A path ends at its extension and a class at the split or the line's end: both may have spaces."""
+    """Both may have spaces: a path ends at its extension, a class at the split or line end."""
     rows = []
     for number, line in enumerate(map(str.strip, lines), start=1):
         if line.startswith("# "):
@@ -179,11 +179,10 @@ def _path_column(row: _Row, base: Path) -> int | None:
 def _locate(base: Path, name: str) -> str | None:
     """The file, allowing for Windows' slashes and for how macOS stores accents."""
     forward = name.replace("\\", "/")
-    for form in (None, "NFC", "NFD"):
-        spelled = unicodedata.normalize(form, forward) if form else name  # type: ignore[arg-type]
-        path = os.path.join(base, spelled)  # noqa: PTH118 (speed)
+    for spelled in (name, normalize("NFC", forward), normalize("NFD", forward)):
+        path = os.path.join(base, os.fsdecode(spelled.encode()))  # noqa: PTH118 (speed)
         if os.path.isfile(path):  # noqa: PTH113 (speed)
-            return os.path.normpath(path) if ".." not in spelled else path
+            return path if ".." in path else os.path.normpath(path)
     return None
 
 
@@ -245,26 +244,35 @@ def _columns(
         if candidates:
             columns[role] = candidates[0]
 
-    def preferring(role: str) -> list[int]:
-        return [at for at in headed(role) if _plain(titles[at]) == role] or headed(role)
+    def distinct(role: str) -> list[int]:
+        """Of columns that divide the rows alike, such as a class and its number, the wordier."""
+        found = sorted(headed(role), key=lambda at: all(map(str.isdigit, values(at))))
+        combined = set(zip(*map(values, found), strict=False))
+        return found[:1] if all(len(set(values(at))) == len(combined) for at in found) else found
 
     first = rows[0].cells
     paths = [at for at in free() if _path_column(_Row(0, first[at : at + 1]), base) is not None]
     settle("path", [at for at in paths if _locate(base, first[at])] or paths)
-    settle("label", headed("label"))
+    settle("label", distinct("label"))
+    named_split = [at for at in headed("split") if "split" in _plain(titles[at])]
+    settle(
+        "split", named_split or [at for at in headed("split") if any(map(part_named, values(at)))]
+    )
+    settle("group", distinct("group"))
     if len(free()) > ("label" not in columns):
-        named_split = [at for at in headed("split") if "split" in _plain(titles[at])]
-        mostly = [at for at in headed("split") if any(map(part_named, values(at)))]
-        settle("split", named_split or mostly or list(filter(holds_parts, free())))
-    if len(free()) > ("label" not in columns):
-        settle("group", preferring("group"))
+        settle("split", list(filter(holds_parts, free())))
     if not header and width == 4 and (columns.get("path"), columns.get("split")) == (0, 2):
         settle("label", [1])
         settle("group", [3])
-    settle("label", free())
+    # A column headed as the labels but left empty is not replaced by another.
+    if not any(re.fullmatch(HEADINGS["label"], _plain(heading)) for heading in headings):
+        settle("label", free())
     for role in ("path", "label"):
         if role not in columns:
-            raise InputError(f"{name} has no {role} column: each row needs a path and a class")
+            raise InputError(
+                f"{name} has no column of {role}s among {some(titles)}. Each row needs a path and "
+                f"a class; dataset.columns.{role} can name the column"
+            )
     return columns
 
 

@@ -20,7 +20,8 @@ def list_files(spec: DatasetSpec, cache: Path, progress: bool) -> Listing:
     if spec.path is None:
         path = fetch(str(spec.name), cache, progress)
     else:
-        path = spec.path.expanduser().absolute()
+        path = spec.path.expanduser()
+        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     if path.is_dir():
         listing = read_folder(path, spec, cache)
     elif not path.exists():

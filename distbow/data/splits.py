@@ -6,6 +6,7 @@ import numpy as np
 
 from distbow.data.dataset import Dataset
 from distbow.data.folds import assign_folds, group_contents, groups_per_class
+from distbow.data.listing import PARTS
 from distbow.data.spec import Protocol
 from distbow.data.wording import count, some
 from distbow.errors import InputError
@@ -97,7 +98,7 @@ def _uses_own_split(dataset: Dataset, protocol: Protocol) -> bool:
 
 def _own_split(dataset: Dataset) -> _Sides:
     labels, kept = dataset.labels, ~dataset.leaking
-    train, val, test = (dataset.parts == part for part in ("train", "val", "test"))
+    train, val, test = (np.asarray(dataset.parts == part) for part in PARTS)
     if not test.any():
         val, test = test, val
     draw = "Set protocol.train_fraction or protocol.folds to draw new splits"
@@ -242,7 +243,7 @@ def _with_sizes(dataset: Dataset, labels: np.ndarray) -> str:
     spread = groups_per_class(dataset.labels, dataset.groups)
     kind = ("group", None) if dataset.declared_groups else ("set of copies", "sets of copies")
     return some(
-        f"{dataset.classes[label]} ({count(sizes[label], 'image')}"
+        f"{dataset.classes[label]} ({count(int(sizes[label]), 'image')}"
         + (f" in {count(spread[label], *kind)})" if spread[label] < sizes[label] else ")")
         for label in labels[np.argsort(sizes[labels], kind="stable")]
     )

@@ -31,11 +31,11 @@ class Tree:
 
 
 def walk(root: Path, cache: Path | None = None) -> Tree:
-    """Links are followed, unless they lead back up. A folder that holds `cache` is passed over."""
+    """Links are followed, unless they lead back up. The workspace around `cache` is left out."""
     tree = Tree()
     above = [root.resolve(), *root.resolve().parents]
     if cache is not None and cache.exists():
-        above += [cache.resolve(), *cache.resolve().parents]
+        above += [cache, cache.parent]
     _visit(str(root), "", {_identity(folder.stat()) for folder in above}, tree)
     tree.images.sort()
     tree.ignored.sort()

@@ -1,6 +1,5 @@
 """Counts and lists of names, for messages."""
 
-import os
 from collections.abc import Iterable
 
 
@@ -16,4 +15,4 @@ def some(names: Iterable[str], limit: int = 8) -> str:
 
 def printable(name: str) -> str:
     """A file name with any bytes that are not UTF-8 escaped."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
