@@ -104,10 +104,10 @@ class Dataset:
             "Skipped as unreadable": [file["path"] for file in self.skipped],
             "Identical copies, counted once": [file["path"] for file in self.duplicates],
             "Filed under several classes, left out": [
-                " = ".join(conflict["paths"]) for conflict in self.conflicts
+                " = ".join(conflict["paths"][:3]) for conflict in self.conflicts
             ],
             "Sets of near-copies, each kept on one side": [
-                " ~ ".join(names) for names in self.near_copies
+                " ~ ".join(names[:3]) for names in self.near_copies
             ],
             "Left out of the own split, for a group or copy across it": [
                 self.names[i] for i in np.flatnonzero(self.leaking)
