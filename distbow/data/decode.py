@@ -17,6 +17,8 @@ from distbow.data.pixels import grey_samples, unit_range
 from distbow.errors import InputError
 
 MAX_PIXELS = 150_000_000
+#: Part of the descriptors' cache key: raise it when a change alters any image's pixels.
+DECODER_VERSION = 1
 
 _REDUCED = {
     1: cv2.IMREAD_GRAYSCALE,

@@ -1,0 +1,1 @@
+"""Jobs: reading them, planning their stages, and running those."""

@@ -1,0 +1,1 @@
+"""The workspace: results, and a cache of Zarr arrays addressed by content."""

@@ -1,0 +1,3 @@
+from distbow.cli import main
+
+main()

@@ -1,0 +1,116 @@
+"""The commands."""
+
+import json
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from distbow.cli.options import Cpus, JobArgument, Json, Overrides, Sweeps, WorkspaceOption
+from distbow.cluster.session import Cluster
+from distbow.store.workspace import DEFAULT, Workspace
+
+if TYPE_CHECKING:
+    from distbow.experiment.job import Job
+
+app = typer.Typer(
+    help="Evaluate and compare bag-of-visual-words image classifiers. Try: distbow run demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _load(job: str, overrides: list[str] | None, sweeps: list[str] | None) -> "Job":
+    from distbow.experiment.job import load_job
+    from distbow.experiment.jobfile import parse_overrides, parse_sweeps
+
+    return load_job(job, parse_overrides(overrides or []), parse_sweeps(sweeps or []))
+
+
+@app.command()
+def run(
+    job: JobArgument,
+    overrides: Overrides = None,
+    sweep: Sweeps = None,
+    workspace: WorkspaceOption = DEFAULT,
+    cpus: Cpus = None,
+    per_class: Annotated[
+        bool, typer.Option("--per-class", help="Add each class's recall.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Evaluate a job and record it in MLflow."""
+    opened = Workspace(workspace)
+    with Cluster(cpus) as cluster:
+        if not opened.exists:
+            cluster.start()  # nothing can be cached, so let Ray boot during the imports
+        from distbow.cli.tables import command_name, print_results
+        from distbow.experiment.runner import run_job
+
+        document = run_job(_load(job, overrides, sweep), opened, cluster, progress=True)
+    if as_json:
+        print(json.dumps(document))
+        return
+    print_results(document, per_class)
+    where = "" if workspace == DEFAULT else f" --workspace {shlex.quote(str(workspace))}"
+    print(f"\nOpen these runs in MLflow:  {command_name()} ui{where}")
+    if job == "demo":
+        print(f"Run on your own images:     {command_name()} run FOLDER  (a sub-folder a class)")
+
+
+@app.command()
+def plan(
+    job: JobArgument,
+    overrides: Overrides = None,
+    sweep: Sweeps = None,
+    workspace: WorkspaceOption = DEFAULT,
+    cpus: Cpus = None,
+    as_json: Json = False,
+) -> None:
+    """Show a job's stages, cache hits, and the disk and memory it needs."""
+    from distbow.cli.tables import print_plan
+    from distbow.experiment.runner import plan_job
+
+    document = plan_job(_load(job, overrides, sweep), Workspace(workspace), Cluster(cpus), True)
+    if as_json:
+        print(json.dumps(document))
+    else:
+        print_plan(document)
+
+
+@app.command()
+def ui(
+    workspace: WorkspaceOption = DEFAULT,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Port on 127.0.0.1.")] = 5000,
+) -> None:
+    """Serve MLflow's UI on the workspace."""
+    from distbow.tracking.ui import serve_ui
+
+    serve_ui(Workspace(workspace), port)
+
+
+@app.command()
+def jobs(name: Annotated[str | None, typer.Argument(help="Print this job's YAML.")] = None) -> None:
+    """List the shipped jobs, or print one to copy."""
+    from distbow.errors import InputError
+    from distbow.experiment.jobfile import shipped_jobs, suggestion
+
+    texts = {job: file.read_text(encoding="utf-8") for job, file in shipped_jobs().items()}
+    if name is None:
+        for job, text in texts.items():
+            print(f"{job:<28}{text.splitlines()[0].removeprefix('# ')}")
+    elif name in texts:
+        print(texts[name], end="")
+    else:
+        raise InputError(f"no shipped job is called {name}: {suggestion(name, texts)}")
+
+
+@app.command()
+def keys() -> None:
+    """Print every job key, with its default and meaning."""
+    from distbow.experiment.reference import key_reference
+
+    print(key_reference(), end="")

@@ -1,0 +1,108 @@
+"""A private Ray on this machine that listens on loopback and contacts nothing."""
+
+import contextlib
+import logging
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_QUIET_RAY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, keeps every listener on loopback
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_AUTH_MODE": "token",
+}
+_LEAN_SERVICES = {
+    "RAY_enable_worker_prestart": "0",  # those workers would lack the job's environment
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+}
+# Ray runs one task a core. Freed arrays are kept for reuse, as fresh memory is slow to touch.
+_WORKERS = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
+
+
+class EmbeddedRay:
+    """Boots in a child process from construction on; `connect` waits for it."""
+
+    def __init__(self, cpus: int) -> None:
+        # Ray's socket paths go in here and must be short, which $TMPDIR often is not.
+        folder = self._folder = Path(tempfile.mkdtemp(prefix="distbow-", dir="/tmp"))
+        # Ray probes cloud metadata addresses unless its HOME holds this file.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        self._settings = {**_QUIET_RAY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        self._replaced: dict[str, str | None] = {}
+        imports = os.pathsep.join(map(os.path.abspath, sys.path))  # a new HOME would hide ~/.local
+        private = {"HOME": str(folder), "PYTHONPATH": imports}
+        self._head = subprocess.Popen(
+            [sys.executable, "-P", "-m", "distbow.cluster.head", str(folder), str(cpus)],
+            env={**os.environ, **self._settings, **_LEAN_SERVICES, **_WORKERS, **private},
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,  # Ctrl-C is for the parent alone, which then closes stdin
+        )
+
+    def connect(self) -> None:
+        import ray
+        from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader
+
+        assert self._head.stdout is not None
+        reply = next((r for r in self._head.stdout if r.startswith(("address ", "failed "))), "")
+        if not reply.startswith("address "):
+            raise RuntimeError(f"embedded Ray did not start: {reply}")
+        self._replaced = {name: os.environ.get(name) for name in self._settings}
+        os.environ.update(self._settings)
+        # Ray read these when it was imported, which the caller may have done long ago.
+        AuthenticationTokenLoader.instance().reset_cache()
+        self._switches = (
+            ray_constants.ENABLE_RAY_CLUSTER,
+            ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV,
+        )
+        ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+        # Workers import from the current folder, where a user's `sparse/` would pass for a library.
+        with contextlib.chdir(self._folder):
+            ray.init(
+                address=reply.split()[1],
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                runtime_env={"env_vars": {"HOME": str(Path.home())}},
+            )
+
+    def stop(self) -> None:
+        try:
+            if self._replaced:
+                self._disconnect()
+        finally:
+            self._head.communicate()
+
+    def _disconnect(self) -> None:
+        import ray
+        from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader
+
+        ray.shutdown()
+        for name, value in self._replaced.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+        AuthenticationTokenLoader.instance().reset_cache()
+        ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = (
+            self._switches
+        )

@@ -1,0 +1,56 @@
+"""The child process that holds embedded Ray: `python -m distbow.cluster.head FOLDER CPUS`.
+
+It prints Ray's address, and ends all of Ray as soon as its standard input closes. That happens
+however the parent ends, `kill -9` included.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+import psutil
+
+
+def _end(folder: Path) -> None:
+    while children := [p for p in psutil.Process().children(recursive=True) if _is_alive(p)]:
+        for child in reversed(children):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)  # this process, and anything it began in the meantime
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _start(folder: Path, cpus: int) -> None:
+    try:
+        import ray
+
+        context = ray.init(
+            address="local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            log_to_driver=False,
+            _temp_dir=str(folder),
+        )
+        reply = f"address {context.address_info['gcs_address']}"
+    except Exception:
+        reply = f"failed {traceback.format_exc()!r}"
+    print(reply, flush=True)
+    threading.Event().wait()  # Ray's processes end with the thread that started them
+
+
+if __name__ == "__main__":
+    arguments = Path(sys.argv[1]), int(sys.argv[2])
+    threading.Thread(target=_start, args=arguments, daemon=True).start()
+    sys.stdin.buffer.read()
+    _end(arguments[0])

@@ -1,0 +1,205 @@
+"""A job, its overrides and its sweep, expanded into checked configurations."""
+
+import copy
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from distbow.data.spec import DatasetSpec, Protocol
+from distbow.errors import InputError
+from distbow.experiment.jobfile import read_job, suggestion
+from distbow.experiment.recipe import (
+    RECIPE_SECTIONS,
+    Recipe,
+    Section,
+    build_recipe,
+    job_names,
+    section_class,
+    validate,
+)
+from distbow.registry import METHODS, default_kind
+from distbow.store.keys import content_key
+
+MAX_CONFIGURATIONS = 5000
+_SECTIONS = ("dataset", "protocol", *RECIPE_SECTIONS)
+_WAYS_TO_SPLIT = ("train_per_class", "train_fraction", "folds")
+
+Settings = dict[str, Section]
+JobSource = str | Path | Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Configuration:
+    protocol: Protocol
+    recipe: Recipe
+
+    @cached_property
+    def settings(self) -> Settings:
+        return {"protocol": self.protocol.model_dump(mode="json"), **self.recipe.settings}
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        return dotted(self.settings)
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    dataset: DatasetSpec
+    configurations: list[Configuration]
+    overridden: frozenset[str]
+
+    def differences(self) -> list[dict[str, Any]]:
+        """For each configuration, the parameters that set it apart: swept or overridden ones."""
+        values: dict[str, set[str]] = {}
+        for configuration in self.configurations:
+            for key, value in configuration.params.items():
+                values.setdefault(key, set()).add(repr(value))
+        keys = [key for key, seen in values.items() if len(seen) > 1]
+        if len(self.configurations) == 1:
+            keys = ["coding.kind", "classifier.kind"]
+        keys += [key for key in values if key in self.overridden and key not in keys]
+        return [{k: c.params[k] for k in keys if k in c.params} for c in self.configurations]
+
+
+def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping)
+        flat.update(dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value})
+    return flat
+
+
+def load_job(
+    source: JobSource,
+    overrides: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Any] | None = None,
+) -> Job:
+    """Later ones win: the job, swept sections and recipes, overrides, swept keys."""
+    given = copy.deepcopy(dict(source)) if isinstance(source, Mapping) else read_job(source)
+    overrides = dict(overrides or {})
+    name = overrides.pop("name", given.pop("name", None))
+    axes = _mapping(overrides.pop("sweep", given.pop("sweep", None)), "sweep")
+    axes = {k: v for k, v in dotted(axes).items() if not _overridden(k, overrides)}
+    axes.update(sweep or {})
+    _check_axes(axes)
+    base: Settings = {}
+    for key, value in given.items():
+        _assign(base, key, value)
+    points = []
+    for values in itertools.product(*axes.values()):
+        point = dict(zip(axes, values, strict=True))
+        keys = {key: point.pop(key) for key in axes if "." in key}
+        recipe = _mapping(point.pop("recipes", None), "each of sweep.recipes")
+        settings = copy.deepcopy(base)
+        for layer in (point, recipe, overrides, keys):
+            _apply(settings, layer)
+        points.append(settings)
+    _drop_keys_of_other_kinds(points)
+    if "dataset" not in points[0]:
+        raise InputError("the job names no images: add `dataset: {path: FOLDER}`")
+    if any(point["dataset"] != points[0]["dataset"] for point in points):
+        raise InputError("a job has one data set: `dataset` cannot be swept")
+    dataset = validate(DatasetSpec, points[0]["dataset"], "dataset")
+    configurations = [
+        Configuration(
+            validate(Protocol, point.get("protocol", {}), "protocol"), build_recipe(point)
+        )
+        for point in points
+    ]
+    distinct = {content_key(c.settings): c for c in configurations}
+    name = name or (dataset.path.resolve().name if dataset.path else dataset.name)
+    return Job(
+        str(name).strip() or "images",
+        dataset,
+        list(distinct.values()),
+        frozenset(dotted(overrides)),
+    )
+
+
+def _mapping(value: Any, what: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise InputError(f"{what} should hold `key: value` pairs, not {value!r}")
+    return {str(key): item for key, item in (value or {}).items()}
+
+
+def _overridden(axis: str, overrides: Mapping[str, Any]) -> bool:
+    return any(axis == key or axis.startswith(f"{key}.") for key in overrides)
+
+
+def _check_axes(axes: dict[str, Any]) -> None:
+    for key, values in axes.items():
+        if not isinstance(values, list | tuple | range) or not values:
+            raise InputError(f"sweep {key} should be a list of values, not {values!r}")
+    if (count := math.prod(map(len, axes.values()))) > MAX_CONFIGURATIONS:
+        raise InputError(
+            f"the sweep has {count:,} points, over the limit of {MAX_CONFIGURATIONS:,}"
+        )
+
+
+def _assign(settings: Settings, key: str, value: Any) -> None:
+    name, *path = str(key).split(".")
+    if name not in _SECTIONS:
+        raise InputError(f"unknown key {key}: {_key_hint(name)}")
+    if not path:
+        if isinstance(value, str | Path) and name != "protocol":
+            value = {"path" if name == "dataset" else "kind": value}
+        settings[name] = copy.deepcopy(_mapping(value, name))
+        return
+    holder = settings.setdefault(name, {})
+    for part in path[:-1]:
+        holder[part] = _mapping(holder.get(part), f"{name}.{part}")
+        holder = holder[part]
+    holder[path[-1]] = copy.deepcopy(value)
+
+
+def _key_hint(name: str) -> str:
+    owners = {"dataset": job_names(DatasetSpec), "protocol": job_names(Protocol)}
+    owners |= {section: _keys(section, {}) for section in RECIPE_SECTIONS}
+    for section, keys in owners.items():
+        if name in keys:
+            return f"did you mean {section}.{name}?"
+    return suggestion(name, ["name", *_SECTIONS, "sweep"])
+
+
+def _keys(name: str, section: Section) -> dict[str, str]:
+    kind = section.get("kind", default_kind(name) if name in METHODS else None)
+    return job_names(section_class(name, kind).schema())
+
+
+def _apply(settings: Settings, layer: Mapping[str, Any]) -> None:
+    """Set a layer's keys, first dropping inherited ones that they leave without meaning."""
+    for key, value in layer.items():
+        name, _, rest = key.partition(".")
+        section = settings.get(name, {})
+        obsolete: set[str] = set()
+        if rest == "kind" and name in METHODS:
+            obsolete = _keys(name, section).keys() - _keys(name, {"kind": value}).keys()
+        elif name == "protocol" and rest in _WAYS_TO_SPLIT and value is not None:
+            obsolete = {*_WAYS_TO_SPLIT, *(["splits"] if rest == "folds" else [])}
+        elif key == "dataset.name":
+            obsolete = {"path"}
+        for inherited in obsolete:
+            section.pop(inherited, None)
+    for key, value in layer.items():
+        _assign(settings, key, value)
+
+
+def _drop_keys_of_other_kinds(points: list[Settings]) -> None:
+    """In a sweep over kinds, a key applies to those that take it. One that none takes is an error."""
+    for name in ("features", "coding", "classifier"):
+        sections = [point[name] for point in points if name in point]
+        own = [_keys(name, section) for section in sections]
+        used = {
+            key
+            for section, keys in zip(sections, own, strict=True)
+            for key in section
+            if key in keys
+        }
+        for section, keys in zip(sections, own, strict=True):
+            for key in used - keys.keys():
+                section.pop(key, None)

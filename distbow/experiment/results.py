@@ -1,0 +1,89 @@
+"""The records of a job. They are the results: tables, JSON and MLflow all come from them.
+
+`splits` holds each split's files and labels, `evaluations` one configuration's predictions on one
+split, and `runs` one configuration with its figures over all splits.
+"""
+
+import platform
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from distbow.data.splits import describe_protocol
+from distbow.experiment.experiment import Experiment
+from distbow.experiment.graph import Evaluation
+from distbow.experiment.recipe import job_names
+from distbow.experiment.stages.classification import Outcome
+from distbow.experiment.training import Choice
+from distbow.metrics import class_figures, confusion_matrix, mean_class_accuracy, spread
+from distbow.store.keys import content_key
+
+Record = dict[str, Any]
+
+_LIBRARIES = (
+    "distbow dask faiss-cpu mlflow numba numpy opencv-python-headless pillow ray scikit-learn "
+    "scipy zarr"
+)
+
+
+def evaluation_record(evaluation: Evaluation, choice: Choice, outcome: Outcome) -> Record:
+    truth = evaluation.sides.test.labels
+    schema = evaluation.training.recipe.classifier.schema()
+    names = {python: f"classifier.{job}" for job, python in job_names(schema).items()}
+    return {
+        "split": evaluation.sides.key,
+        "accuracy": mean_class_accuracy(truth, outcome.predicted),
+        "overall_accuracy": float(np.mean(truth == outcome.predicted)),
+        "predicted": outcome.predicted.tolist(),
+        "chosen": {names[key]: value for key, value in choice.setting.items()},
+        "validation": [{names.get(k, k): v for k, v in row.items()} for row in choice.validation],
+        "fit": outcome.report,
+        "seconds": outcome.seconds,
+    }
+
+
+def run_records(
+    experiment: Experiment, evaluated: dict[Evaluation, Record], seconds: dict[str, float]
+) -> list[Record]:
+    job, dataset = experiment.job, experiment.dataset
+    source = job.dataset.model_dump(mode="json", exclude_defaults=True)
+    if job.dataset.path:
+        source["path"] = str(job.dataset.path.expanduser().absolute())
+    found = dataset.to_json()
+    records = []
+    for configuration, evaluations, differs in zip(
+        job.configurations, experiment.evaluations, job.differences(), strict=True
+    ):
+        splits, keys = [evaluated[e] for e in evaluations], [e.key for e in evaluations]
+        confusion = sum(
+            confusion_matrix(e.sides.test.labels, evaluated[e]["predicted"], len(dataset.classes))
+            for e in evaluations
+        )
+        assert isinstance(confusion, np.ndarray)
+        records.append(
+            {
+                "key": content_key(job.name, dataset.digest, configuration.settings, keys),
+                "job": {"name": job.name, "dataset": source, **configuration.settings},
+                "params": configuration.params,
+                "differs": differs,
+                "dataset": found,
+                "protocol": describe_protocol(dataset, configuration.protocol),
+                "evaluations": keys,
+                "accuracy": spread([split["accuracy"] for split in splits]),
+                "overall_accuracy": spread([split["overall_accuracy"] for split in splits]),
+                "classes": class_figures(confusion, dataset.classes),
+                "confusion": confusion.tolist(),
+                "chosen": [split["chosen"] for split in splits],
+                "converged": all(split["fit"].get("converged", True) for split in splits),
+                "seconds": seconds,
+                "versions": _versions(),
+            }
+        )
+    return records
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES.split()}}

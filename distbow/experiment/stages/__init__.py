@@ -1,0 +1,1 @@
+"""Each stage: a driver that submits batches, beside the tasks that workers run."""

@@ -1,0 +1,175 @@
+"""Vectors or descriptors to predictions: one task fits, and others score batches of images."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from distbow.classifiers.base import Classifier
+from distbow.errors import InputError
+from distbow.experiment.context import Context
+from distbow.experiment.graph import LabelledImages, Source, Vectors, method_key
+from distbow.method import Memo
+from distbow.store.entries import Collection, Entry, Index, Piece, locate
+from distbow.store.shards import read_images
+
+_BATCH_BYTES = 96 << 20  # of the vectors in one scoring task
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Fit a classifier, all of whose parameters are set, on some images and score others."""
+
+    source: Source
+    fit: LabelledImages
+    scored: LabelledImages
+    classifier: Classifier
+
+    @cached_property
+    def id(self) -> str:
+        return method_key(self.classifier)
+
+    @cached_property
+    def shared(self) -> str:
+        """Equal for settings that are fitted together, with one memo."""
+        decomposer = self.classifier.decomposer()
+        return method_key(decomposer) if decomposer else type(self.classifier).__qualname__
+
+    @property
+    def data(self) -> tuple[Source, LabelledImages, LabelledImages]:
+        return self.source, self.fit, self.scored
+
+
+class Outcome(NamedTuple):
+    predicted: np.ndarray
+    report: dict[str, Any]
+    seconds: float  # of one core, shared equally among the settings that were fitted together
+    scores: np.ndarray | None
+
+
+def run_trials(context: Context, trials: Sequence[Trial], stage: str) -> list[Outcome]:
+    """The `classifier` stage keeps scores, reports and decompositions; `validation` does not."""
+    final = stage == "classifier"
+    indexes = _indexes(context, trials, stage)
+    groups: dict[Any, dict[str, Trial]] = defaultdict(dict)
+    for trial in trials:
+        if trial.id not in indexes[trial.data]:
+            groups[trial.data, trial.shared][trial.id] = trial
+    if groups:
+        with context.stage(stage, sum(map(len, groups.values()))) as advance:
+            submitted = (_submit(context, list(group.values()), final) for group in groups.values())
+            for group, results in context.cluster.completed(submitted, context.cluster.cpus + 1):
+                table = context.collection("predictions", stage, *group[0].data)
+                entry = _store(table, group, *results)
+                indexes[group[0].data].update(entry.rows())
+                advance(len(group))
+    arrays: dict[Any, dict[str, np.ndarray]] = {}
+    outcomes = []
+    for trial in trials:
+        entry, row = indexes[trial.data][trial.id]
+        if entry not in arrays:
+            arrays[entry] = {name: entry.read(name) for name in entry.facts["arrays"]}
+        scores = arrays[entry]["scores"][row] if final else None
+        report, seconds = entry.facts["reports"][row], entry.facts["seconds"]
+        outcomes.append(Outcome(arrays[entry]["predicted"][row], report, seconds, scores))
+    return outcomes
+
+
+def missing_trials(context: Context, trials: Sequence[Trial], stage: str) -> list[Trial]:
+    indexes = _indexes(context, trials, stage)
+    return [trial for trial in trials if trial.id not in indexes[trial.data]]
+
+
+def _indexes(context: Context, trials: Sequence[Trial], stage: str) -> dict[Any, Index]:
+    return {
+        data: context.collection("predictions", stage, *data).index()
+        for data in {trial.data for trial in trials}
+    }
+
+
+def submit_fit(
+    context: Context, source: Source, images: LabelledImages, models: list[Classifier], final: bool
+) -> Any:
+    """A reference to the fitted models, which must share a decomposer if they have one."""
+    parts = []
+    if decomposer := models[0].decomposer():
+        from distbow.experiment.stages.decomposition import decompose
+
+        assert isinstance(source, Vectors)
+        parts = decompose(context, source, images, decomposer, final)
+    pieces = locate(context.index(source), images.ids)
+    return context.cluster.submit(_fit, pieces, images.labels, models, *parts)
+
+
+def _submit(context: Context, group: list[Trial], final: bool) -> tuple[list[Trial], list[Any]]:
+    source, fit, scored = group[0].data
+    fitted = submit_fit(context, source, fit, [trial.classifier for trial in group], final)
+    batches = _batches(source, locate(context.index(source), scored.ids), context.cluster.cpus)
+    return group, [context.cluster.submit(_score, fitted, batch, final) for batch in batches]
+
+
+def _batches(source: Source, pieces: list[Piece], cpus: int) -> Iterator[list[Piece]]:
+    if isinstance(source, Vectors):
+        count = -(-sum(len(piece.rows) for piece in pieces) * 4 * source.length // _BATCH_BYTES)
+    else:  # a search of descriptors is slow, and so is setting up its index in each task
+        count = 2 * cpus
+    for numbers in np.array_split(np.arange(len(pieces)), min(count, len(pieces))):
+        yield [pieces[number] for number in numbers]
+
+
+class Fitted(NamedTuple):
+    models: list[Classifier]
+    seconds: float
+
+
+def _fit(pieces: list[Piece], labels: np.ndarray, models: list[Classifier], *parts: Any) -> Fitted:
+    start = time.perf_counter()
+    images = read_images(pieces)
+    if not (images if isinstance(images, np.ndarray) else images.values).any():
+        raise InputError(
+            "every training image is described by zeros alone: either the images are flat, "
+            "or coding.lambda is so large that every code is zero"
+        )
+    memo: Memo = {models[0].decomposer().memo_key: list(parts)} if parts else {}
+    fitted = [model.fit(images, labels, memo=memo) for model in models]
+    return Fitted(fitted, time.perf_counter() - start)
+
+
+class _Scored(NamedTuple):
+    places: np.ndarray
+    arrays: dict[str, np.ndarray]  # each (n_settings, n_images, ...)
+    reports: list[dict[str, Any]]
+    fit_seconds: float
+    seconds: float
+
+
+def _score(fitted: Fitted, pieces: list[Piece], final: bool) -> _Scored:
+    start = time.perf_counter()
+    images = read_images(pieces)
+    memo: Memo = {}
+    arrays: dict[str, list[np.ndarray]] = defaultdict(list)
+    reports = []
+    for model in fitted.models:
+        scores, report = model.class_scores(images, memo), model.report()
+        arrays["predicted"].append(model.classes_[scores.argmax(axis=1)].astype(np.int32))
+        if final:
+            arrays["scores"].append(scores.astype(np.float32))
+        reports.append(report if final else {"converged": report.get("converged", True)})
+    places = np.sort(np.concatenate([piece.places for piece in pieces]))
+    stacked = {name: np.stack(values) for name, values in arrays.items()}
+    return _Scored(places, stacked, reports, fitted.seconds, time.perf_counter() - start)
+
+
+def _store(table: Collection, group: list[Trial], *batches: _Scored) -> Entry:
+    order = np.argsort(np.concatenate([batch.places for batch in batches]))
+    arrays = {
+        name: np.concatenate([batch.arrays[name] for batch in batches], axis=1)[:, order]
+        for name in batches[0].arrays
+    }
+    seconds = (batches[0].fit_seconds + sum(batch.seconds for batch in batches)) / len(group)
+    ids = [trial.id for trial in group]
+    return table.add(arrays, ids=ids, reports=batches[0].reports, seconds=seconds)

@@ -1,0 +1,77 @@
+"""Descriptors and codebooks to image vectors."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sklearn.base import clone
+
+from distbow.coding.base import Coder
+from distbow.coding.encode import encode
+from distbow.experiment.context import Context
+from distbow.experiment.graph import Vectors, Words, method_key
+from distbow.experiment.plan import Images
+from distbow.pooling import Pooling
+from distbow.store.entries import Collection, Entry, locate
+from distbow.store.shards import read_descriptors, write_vectors
+
+_PASSES_A_TASK = 5
+_POOL_BYTES = 256 << 20  # of the vectors that one pass builds at once
+
+
+class _Pass(NamedTuple):
+    """One walk over some images of a shard, for all coders and poolings of one codebook."""
+
+    codebook: Entry
+    rows: list[int]
+    outputs: list[tuple[Coder, Pooling, Collection]]
+
+
+def code(context: Context, missing: dict[Vectors, Images]) -> None:
+    if not missing:
+        return
+    cluster = context.cluster
+    with context.stage("coding", sum(map(len, missing.values()))) as advance:
+        for sources, [entries] in cluster.completed(_submit(context, missing), 3 * cluster.cpus):
+            for source, entry in zip(sources, entries, strict=True):
+                context.stored(source, entry)
+                advance(len(entry.facts["ids"]))
+
+
+def _submit(
+    context: Context, missing: dict[Vectors, Images]
+) -> Iterator[tuple[list[Vectors], list[Any]]]:
+    shared: dict[tuple[Entry, Words, tuple[int, ...]], list[Vectors]] = defaultdict(list)
+    for source, images in missing.items():
+        for shard, rows, _ in locate(context.index(source.words.features), images):
+            shared[shard, source.words, tuple(sorted(rows))].append(source)
+    outputs = {source: (source.coder, source.pooling, context.table(source)) for source in missing}
+    by_shard: dict[Entry, list[tuple[list[Vectors], _Pass]]] = defaultdict(list)
+    for (shard, words, wanted), sources in shared.items():
+        codebook = context.codebook(words)
+        assert codebook is not None
+        most = max(1, _POOL_BYTES // (4 * len(wanted) * max(source.length for source in sources)))
+        for start in range(0, len(sources), most):
+            part = sources[start : start + most]
+            by_shard[shard].append(
+                (part, _Pass(codebook, list(wanted), [outputs[s] for s in part]))
+            )
+    for shard, passes in by_shard.items():
+        for start in range(0, len(passes), _PASSES_A_TASK):
+            parts, work = zip(*passes[start : start + _PASSES_A_TASK], strict=True)
+            task = context.cluster.submit(_code, shard, work)
+            yield [source for part in parts for source in part], [task]
+
+
+def _code(shard: Entry, passes: list[_Pass]) -> list[Entry]:
+    everything, written = read_descriptors(shard), []
+    for codebook, rows, outputs in passes:
+        words = codebook.read("words")
+        coders = {method_key(coder): coder for coder, _, _ in outputs}
+        fitted = {key: clone(coder).fit(words) for key, coder in coders.items()}
+        recipes = [(fitted[method_key(coder)], pooling) for coder, pooling, _ in outputs]
+        descriptors = everything if len(rows) == len(everything) else everything[rows]
+        ids = [shard.facts["ids"][row] for row in rows]
+        for (_, _, table), vectors in zip(outputs, encode(descriptors, recipes), strict=True):
+            written.append(write_vectors(table, ids, vectors))
+    return written

@@ -1,0 +1,130 @@
+"""Immutable Zarr groups that are read strictly.
+
+A task writes each entry under a new name, so no two writers ever share a chunk. The group's own
+metadata goes last: without it, what a killed task left is not an entry. Every chunk and the
+metadata carry a checksum, and a missing chunk is an error where Zarr would give zeros.
+"""
+
+import secrets
+import shutil
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec
+from zarr.storage import LocalStore, WrapperStore
+
+from distbow.store.keys import content_key
+
+_CHUNK_BYTES = 32 << 20
+
+
+class DamagedEntryError(Exception):
+    """Its arguments are the entry's path and time of writing. The runner computes it again."""
+
+
+class _StrictStore(WrapperStore[LocalStore]):
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        value = await super().get(key, prototype, byte_range)
+        if value is None:
+            raise FileNotFoundError(key)
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    path: Path
+    facts: dict[str, Any]
+
+    def read(self, name: str) -> np.ndarray:
+        try:
+            store = _StrictStore(LocalStore(self.path / name, read_only=True))
+            array = zarr.open_array(store, mode="r", zarr_format=3)
+            if _layout(array) != self.facts["arrays"][name]:
+                raise ValueError("the array's metadata has changed")
+            return np.asarray(array[...])
+        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            raise DamagedEntryError(str(self.path), int(self.path.name[:16], 16)) from error
+
+    def rows(self) -> "Index":
+        return {item: (self, row) for row, item in enumerate(self.facts["ids"])}
+
+
+def discard(path: str) -> None:
+    (Path(path) / "zarr.json").unlink(missing_ok=True)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def _layout(array: Any) -> list[Any]:
+    return [np.dtype(array.dtype).name, *array.shape]
+
+
+class Piece(NamedTuple):
+    """Some rows of one entry, and their places in a list of wanted items."""
+
+    entry: Entry
+    rows: list[int]
+    places: list[int]
+
+
+@dataclass(frozen=True)
+class Collection:
+    """The entries under one key. Where they list `ids`, together they are a table of those items."""
+
+    path: Path
+
+    def add(self, arrays: Mapping[str, np.ndarray], **facts: Any) -> Entry:
+        path = self.path / f"{time.time_ns():016x}{secrets.token_hex(4)}"
+        for name, values in arrays.items():
+            row_bytes = max(1, values[:1].nbytes)
+            chunks = (max(1, min(len(values), _CHUNK_BYTES // row_bytes)), *values.shape[1:])
+            array = zarr.create_array(
+                LocalStore(path / name),
+                shape=values.shape,
+                dtype=values.dtype,
+                chunks=chunks,
+                compressors=Crc32cCodec(),
+                config={"write_empty_chunks": True},
+            )
+            array[...] = values
+        facts["arrays"] = {name: _layout(values) for name, values in arrays.items()}
+        zarr.create_group(LocalStore(path), attributes={**facts, "checksum": content_key(facts)})
+        return Entry(path, facts)
+
+    def entries(self) -> list[Entry]:
+        """Oldest first, so that the first writer wins."""
+        found = []
+        for marker in sorted(self.path.glob("*/zarr.json")):
+            try:
+                group = zarr.open_group(
+                    LocalStore(marker.parent), mode="r", zarr_format=3, use_consolidated=False
+                )
+            except (FileNotFoundError, KeyError, TypeError, ValueError):
+                continue
+            facts = dict(group.attrs)
+            if facts.pop("checksum", None) == content_key(facts):
+                found.append(Entry(marker.parent, facts))
+        return found
+
+    def first(self) -> Entry | None:
+        return next(iter(self.entries()), None)
+
+    def index(self) -> "Index":
+        return {k: v for entry in reversed(self.entries()) for k, v in entry.rows().items()}
+
+
+Index = dict[str, tuple[Entry, int]]
+
+
+def locate(index: Index, ids: Iterable[str]) -> list[Piece]:
+    pieces: dict[Entry, Piece] = {}
+    for place, item in enumerate(ids):
+        entry, row = index[item]
+        piece = pieces.setdefault(entry, Piece(entry, [], []))
+        piece.rows.append(row)
+        piece.places.append(place)
+    return list(pieces.values())

@@ -1,0 +1,8 @@
+"""MLflow, logged from the workspace's records."""
+
+import os
+
+# Read when MLflow is imported. Without them it reports usage and fetches a model catalogue.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

@@ -1,0 +1,209 @@
+"""A run for each configuration and a child run for each split, logged once."""
+
+import json
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from distbow.metrics import class_figures, confusion_matrix
+from distbow.store.keys import content_key
+from distbow.store.workspace import Workspace
+from distbow.tracking.database import artifact_root, prepare_database, tracking_lock, tracking_uri
+
+Record = dict[str, Any]
+
+_KEY = "distbow.key"
+_PARENT = "mlflow.parentRunId"
+
+
+class Tracker:
+    """MLflow takes seconds to start, so it does that in the background from construction on."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._client: Future[Any] = Future()
+        threading.Thread(target=self._open, daemon=True).start()
+
+    def _open(self) -> None:
+        try:
+            from mlflow import MlflowClient
+
+            prepare_database(self._workspace)
+            uri = tracking_uri(self._workspace)
+            with tracking_lock(self._workspace):
+                self._client.set_result(MlflowClient(uri, registry_uri=uri))
+        except Exception as error:
+            self._client.set_exception(error)
+
+    @property
+    def client(self) -> Any:
+        return self._client.result()
+
+    def log_runs(self, runs: Sequence[Record]) -> list[str]:
+        """MLflow's id of each run record of one job, logging those that it lacks."""
+        client = self.client
+        with tracking_lock(self._workspace):
+            experiment = self.experiment(runs[0]["job"]["name"])
+            logged = self._finished_runs(experiment)
+            for run in runs:
+                if run["key"] not in logged:
+                    logged[run["key"]] = self._log_configuration(client, experiment, run)
+        return [logged[run["key"]] for run in runs]
+
+    def experiment(self, name: str) -> str:
+        found = self.client.get_experiment_by_name(name)
+        if found is None:
+            location = f"{artifact_root(self._workspace)}/{content_key(name)[:12]}"
+            return str(self.client.create_experiment(name, artifact_location=location))
+        if found.lifecycle_stage == "deleted":
+            self.client.restore_experiment(found.experiment_id)
+        return str(found.experiment_id)
+
+    def _finished_runs(self, experiment: str) -> dict[str, str]:
+        """Also deletes what an interrupted job left half logged."""
+        finished = {}
+        for run in self._search(experiment, f"tags.`{_KEY}` != ''"):
+            if run.info.status == "FINISHED":
+                finished[run.data.tags[_KEY]] = run.info.run_id
+                continue
+            for part in [*self._search(experiment, f"tags.`{_PARENT}` = '{run.info.run_id}'"), run]:
+                self.client.set_terminated(part.info.run_id, "KILLED")
+                self.client.delete_run(part.info.run_id)
+        return finished
+
+    def _search(self, experiment: str, condition: str) -> list[Any]:
+        return list(self.client.search_runs([experiment], condition, max_results=50_000))
+
+    def _log_configuration(self, client: Any, experiment: str, run: Record) -> str:
+        name, dataset = describe(run["differs"]), run["dataset"]
+        params = {**run["params"], "dataset.digest": dataset["digest"]}
+        params |= {f"dataset.{key}": value for key, value in run["job"]["dataset"].items()}
+        tags = {f"version.{library}": version for library, version in run["versions"].items()}
+        tags["distbow.protocol"] = run["protocol"]
+        metrics = {
+            "accuracy": run["accuracy"]["mean"],
+            "accuracy_std": run["accuracy"]["std"],
+            "overall_accuracy": run["overall_accuracy"]["mean"],
+            **{f"seconds.{stage}": seconds for stage, seconds in run["seconds"].items()},
+        }
+        files = {
+            "job.yaml": run["job"],
+            "dataset.json": dataset,
+            **_class_files(run["confusion"], run["classes"]),
+        }
+        parent = self.start_run(
+            experiment, name, {**tags, _KEY: run["key"]}, params, metrics, files
+        )
+        client.log_inputs(parent, [_dataset_input(run)])
+        for number, key in enumerate(run["evaluations"]):
+            evaluation = self._workspace.read_record("evaluations", key)
+            split = self._workspace.read_record("splits", evaluation["split"])
+            child = self.start_run(
+                experiment,
+                f"{name}, split {number}",
+                {**tags, _PARENT: parent},
+                {**params, **evaluation["chosen"], "split": number},
+                _split_metrics(evaluation),
+                _split_files(evaluation, split),
+            )
+            client.set_terminated(child)
+        client.set_terminated(parent)
+        return parent
+
+    def start_run(
+        self,
+        experiment: str,
+        name: str,
+        tags: Mapping[str, str],
+        params: Mapping[str, Any],
+        metrics: Mapping[str, float | None],
+        files: Mapping[str, Any],
+    ) -> str:
+        from mlflow.entities import Metric, Param
+
+        run_id = str(self.client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run_id,
+            [Metric(key, value, now, 0) for key, value in metrics.items() if value is not None],
+            [Param(key, _text(value)[:6000]) for key, value in params.items()],
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            for file, content in files.items():
+                if file.endswith(".yaml"):
+                    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+                else:
+                    text = json.dumps(content)
+                (Path(folder) / file).write_text(text, encoding="utf-8")
+            self.client.log_artifacts(run_id, folder)
+        return run_id
+
+
+def describe(params: Mapping[str, Any]) -> str:
+    """A short name, such as `plc K=10 max`."""
+    return " ".join(
+        _text(value) if key.endswith(".kind") else f"{key.rpartition('.')[2]}={_text(value)}"
+        for key, value in params.items()
+    )[:200]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _dataset_input(run: Record) -> Any:
+    from mlflow.entities import Dataset, DatasetInput
+
+    given = run["job"]["dataset"]
+    name = given.get("name") or Path(given["path"]).name
+    source = json.dumps({"uri": given.get("path", name)})
+    return DatasetInput(Dataset(name, run["dataset"]["digest"][:32], "local", source))
+
+
+def _split_metrics(evaluation: Record) -> dict[str, float]:
+    metrics = {key: evaluation[key] for key in ("accuracy", "overall_accuracy")}
+    metrics["seconds.classifier"] = evaluation["seconds"]
+    if evaluation["validation"]:
+        metrics["validation_accuracy"] = max(row["accuracy"] for row in evaluation["validation"])
+    fit = evaluation["fit"]
+    metrics |= {f"fit.{k}": float(v) for k, v in fit.items() if isinstance(v, int | float)}
+    return metrics
+
+
+def _split_files(evaluation: Record, split: Record) -> dict[str, Any]:
+    classes, test = split["classes"], split["test"]
+    rows = zip(test["files"], test["labels"], evaluation["predicted"], strict=True)
+    confusion = confusion_matrix(test["labels"], evaluation["predicted"], len(classes))
+    files = {
+        "split.json": split,
+        "predictions.json": {
+            "columns": ["file", "label", "predicted"],
+            "data": [[file, classes[label], classes[guess]] for file, label, guess in rows],
+        },
+        **_class_files(confusion.tolist(), class_figures(confusion, classes)),
+    }
+    if evaluation["validation"]:
+        files["validation.json"] = _table(evaluation["validation"])
+    if solves := evaluation["fit"].get("classes"):
+        named = zip(classes, solves, strict=True)
+        files["decomposition.json"] = _table([{"class": name, **solve} for name, solve in named])
+    return files
+
+
+def _class_files(confusion: list[list[int]], figures: list[Record]) -> dict[str, Any]:
+    names = [row["class"] for row in figures]
+    return {
+        "classes.json": _table(figures),
+        "confusion.json": {"classes": names, "true_by_predicted": confusion},
+    }
+
+
+def _table(rows: list[Record]) -> Record:
+    """The form that MLflow's own tables have."""
+    return {"columns": list(rows[0]), "data": [list(row.values()) for row in rows]}
