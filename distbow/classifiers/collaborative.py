@@ -22,18 +22,21 @@ _NOISE = 2e-6  # float32 cannot tell an eigenvalue under this share of the large
 class Collaborative(Classifier):
     """Codes a vector x over one or more dictionaries B, each with an atom for every training image.
 
-        minimise  |x - w B|^2 + gamma |w|^2
+        minimise  |x - w B|^2 + gamma sum_c sqrt(size of class c / mean size) |w_c|^2
 
-    One eigendecomposition of each B B' serves every gamma and every image. Atoms count as if their
-    class had been resampled to the mean size, which changes nothing when the sizes are equal.
+    The square root is 1 when classes are equally large, and otherwise offsets the advantage of
+    having more atoms. One eigendecomposition for each B serves every gamma and every image.
     """
+
+    gamma: Gamma = None
 
     def _factor(self, X: np.ndarray, labels: np.ndarray, grams: np.ndarray) -> dict[str, Any]:
         """Fitted attributes that all gammas share, from (n_dictionaries, n_atoms, n_atoms)."""
-        sizes = np.bincount(self.atom_labels_)
-        scales = np.sqrt(sizes.mean() / sizes).astype(np.float32)[self.atom_labels_]
+        sizes = np.bincount(labels)
+        scales = ((sizes.mean() / sizes) ** 0.25).astype(np.float32)[labels]
         pairs = [scipy.linalg.eigh(g * scales * scales[:, None], driver="evd") for g in grams]
         return {
+            "labels_": labels,
             "grams_": grams,
             "eigenvalues_": np.array([values for values, _ in pairs]),
             "eigenvectors_": np.array([vectors * scales[:, None] for _, vectors in pairs]),
@@ -46,7 +49,7 @@ class Collaborative(Classifier):
 
         def project() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             products = self.atoms_ @ X.T
-            return products, self.eigenvectors_.mT @ products, np.vecdot(X, X)
+            return products, self.eigenvectors_.mT @ products, np.vecdot(X, X).astype(np.float64)
 
         def share() -> np.ndarray:
             products, projections, energies = remember(memo, (key, "projections"), project)
@@ -57,17 +60,16 @@ class Collaborative(Classifier):
             gains = np.divide(unit, damped, out=np.zeros_like(damped), where=resolved)
             codes = self.eigenvectors_ @ (projections * gains[..., None].astype(np.float32))
             evidence = np.zeros((len(codes), len(X), len(self.classes_)))
-            sizes = np.bincount(self.atom_labels_)
-            for c in range(len(sizes)):
-                own = np.flatnonzero(self.atom_labels_ == c)
+            for c in range(len(self.classes_)):
+                own = np.flatnonzero(self.labels_ == c)
                 gram = self.grams_[:, own[:, None], own]
                 w = codes[:, own] / unit[..., None] * gram.any(axis=2, keepdims=True)
                 if rule == "shares":
-                    evidence[..., c] = np.abs(w).sum(axis=1)
+                    evidence[..., c] = np.abs(w).sum(axis=1) / np.sqrt(len(own))
                 else:
                     errors = energies + (w * (gram @ w - 2 * products[:, own])).sum(axis=1)
                     errors = np.maximum(errors, _NOISE * energies + 1e-100)
-                    evidence[..., c] = np.sqrt(sizes[c] * np.square(w).sum(axis=1) / errors)
+                    evidence[..., c] = np.sqrt(np.square(w).sum(axis=1) / errors)
             totals = evidence.sum(axis=2, keepdims=True)
             return np.divide(evidence, totals, out=evidence, where=totals > 0)
 
@@ -75,10 +77,10 @@ class Collaborative(Classifier):
 
     def _settle_blanks(self, X: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """A vector with a zero code can only be matched with all-zero training vectors."""
-        lost = ~scores.any(axis=1)
+        lost = np.count_nonzero(scores, axis=1) == 0
         if X[lost].any():
             raise InputError(
-                "an image's vector is orthogonal to every training vector, so nothing tells its class"
+                "an image's vector is orthogonal to all training vectors: nothing tells its class"
             )
         if lost.any() and not self.blank_shares_.any():
             raise InputError(
@@ -86,6 +88,11 @@ class Collaborative(Classifier):
                 "tells their class: remove blank images, or lower coding.lambda"
             )
         return np.where(lost[:, None], self.blank_shares_, scores)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # in two dimensions every class spans the plane
+        return tags
 
 
 class CRC(Collaborative):
@@ -95,16 +102,14 @@ class CRC(Collaborative):
     |x - w_c X_c| / |w_c|. Scores are the inverses of these ratios, scaled to sum to 1.
     """
 
-    gamma: Gamma = None
-
     def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
-        return {"gamma": [1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 0.01, 1e-3, 1e-4]}
+        return {"gamma": [1.0, 0.5, 2.0, 0.2, 5.0, 0.05, 0.01, 1e-3, 1e-4]}
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
         check_distinct(X)
-        self.atoms_, self.atom_labels_ = remember(memo, "crc atoms", lambda: (X[None], labels))
+        self.atoms_ = remember(memo, "crc atoms", lambda: X[None])
         gram = remember(memo, "gram", lambda: X @ X.T)
-        vars(self).update(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
+        self.__dict__.update(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         return self._settle_blanks(X, self._evidence(X, "residual", "crc", memo)[0])
@@ -114,9 +119,18 @@ class CRC(Collaborative):
 
 
 class LowRankCollaborative(DecomposedClassifier, Collaborative):
-    """Paper 2's classifier: collaborative representation over low-rank and sparse parts."""
+    """Paper 2's classifier: collaborative representation over low-rank and sparse parts.
 
-    gamma: Gamma = None
+    Codes x by ridge regression on all of A, and again on all of E (steps 3 and 4). In each, class c
+    scores its share of the code, |w_c|_1 / |w|_1, and the answer is the class with the largest
+    alpha (share in A) + (1 - alpha) (share in E). There are two departures:
+
+    - |w_c|_1 is divided by the square root of the class's size. Undivided, large classes win;
+      divided by the size itself, classes of one image do.
+    - Where a class has nothing in one part (its `rank` is 0 or its `sparsity` 1), its share in the
+      other part counts for both.
+    """
+
     alpha: Annotated[
         float | None,
         Field(ge=0, le=1, description="Weight of the low-rank part; null chooses it by validation"),
@@ -129,17 +143,17 @@ class LowRankCollaborative(DecomposedClassifier, Collaborative):
     def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
         return {
             **super().candidates(n_features, n_images, n_classes),
-            "gamma": [1.0, 0.3, 3.0, 0.1, 10.0, 0.03],
+            "gamma": [0.3, 0.5, 0.2, 1.0, 0.1, 3.0, 0.03, 3e-3],
             "alpha": [tenths / 10 for tenths in (5, 6, 4, 7, 3, 8, 2, 9, 1, 10, 0)],
         }
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
-        self.atoms_, self.atom_labels_ = self._decompose(X, labels, memo)
+        self.atoms_ = self._decompose(X, labels, memo)
 
         def factor() -> dict[str, Any]:
             return self._factor(X, labels, np.array([part @ part.T for part in self.atoms_]))
 
-        vars(self).update(remember(memo, (self.decomposer().memo_key, "factors"), factor))
+        self.__dict__.update(remember(memo, (self.decomposer().memo_key, "factors"), factor))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         evidence = self._evidence(X, self.setting("rule"), self.decomposer().memo_key, memo)

@@ -25,7 +25,11 @@ class DecomposedClassifier(Classifier):
     max_iterations: MaxIterations = LowRankSparse.max_iterations
 
     def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
-        return {"beta": [3 / math.sqrt(n_features)], "eta": [0.0, 10 / n_images]}
+        """For vectors of norm 1. At the textbook beta, 1 / sqrt(n_features), A is nearly empty."""
+        return {
+            "beta": [factor / math.sqrt(n_features) for factor in (3, 4.5)],
+            "eta": [factor / n_images for factor in (3, 20)],
+        }
 
     def decomposer(self) -> LowRankSparse:
         names = "beta", "eta", "max_iterations"
@@ -35,14 +39,12 @@ class DecomposedClassifier(Classifier):
         converged = all(facts["converged"] for facts in self.facts_)
         return {"converged": converged, "classes": self.facts_}
 
-    def _decompose(
-        self, X: np.ndarray, labels: np.ndarray, memo: Memo
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A and E as one (2, n_images, n_features) array in the order of X, and the labels."""
+    def _decompose(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> np.ndarray:
+        """A and E as one (2, n_images, n_features) array in the order of X."""
         check_distinct(X)
         decomposer = self.decomposer()
 
-        def gather() -> tuple[np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        def gather() -> tuple[np.ndarray, list[dict[str, Any]]]:
             members = [labels == c for c in range(len(self.classes_))]
             parts = remember(
                 memo,
@@ -52,10 +54,10 @@ class DecomposedClassifier(Classifier):
             atoms = np.empty((2, *X.shape), np.float32)
             for rows, part in zip(members, parts, strict=True):
                 atoms[0, rows], atoms[1, rows] = part.low_rank, part.sparse
-            return atoms, labels, [part.facts for part in parts]
+            return atoms, [part.facts for part in parts]
 
-        atoms, shared_labels, self.facts_ = remember(memo, (decomposer.memo_key, "atoms"), gather)
-        return atoms, shared_labels
+        atoms, self.facts_ = remember(memo, (decomposer.memo_key, "atoms"), gather)
+        return atoms
 
 
 def check_distinct(X: np.ndarray) -> None:

@@ -1,6 +1,5 @@
 """Low-rank and sparse decomposition of every class, with the paper's incoherence term."""
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import Annotated
 
@@ -18,7 +17,9 @@ MaxIterations = Annotated[
 ]
 
 _ROUGH = 0.02  # tolerance of the first round, which only locates the fixed point
+_NEGLIGIBLE = 1e-6
 _MAX_ROUNDS = 40
+_MAX_GROUPS = 16  # a small class's round takes less time than scheduling a call for it
 
 
 class LowRankSparse(Method):
@@ -29,9 +30,9 @@ class LowRankSparse(Method):
         minimise  |A_i|_* + beta |E_i|_1 + eta'_i |A_i|_F^2   subject to  D_i = A_i + E_i
         where     eta'_i = eta sum_{j != i} |A_j|_F^2
 
-    eta'_i, the shrinkage, relaxes the incoherence term of eq. 6. It only makes A_i smaller, and does
-    not turn classes away from each other. Classes are solved in parallel, in rounds, until each
-    shrinkage matches the other classes' parts to ten times the tolerance.
+    eta'_i, the shrinkage, relaxes the incoherence term of eq. 6. It only makes A_i smaller, and
+    does not turn classes away from each other. Classes are solved in parallel, in rounds, until
+    each shrinkage matches the other classes' parts to ten times the tolerance.
 
     A class's facts are `rank` and `singular_values` of A, `sparsity` (the share of zeros in E),
     `residual` (|D - A - E|_F / |D|_F), `iterations`, `converged`, `shrinkage`, and
@@ -55,39 +56,49 @@ class LowRankSparse(Method):
         problem = Problem(self.beta, 0.0, self.tolerance, self.max_iterations)
         if self.eta == 0 or len(blocks) < 2:
             return [executor.call(_solve_alone, block, problem) for block in blocks]
-        solves, settled = self._find_fixed_point(blocks, executor, problem)
+        groups = np.array_split(np.arange(len(blocks)), min(len(blocks), _MAX_GROUPS))
+        solves, settled = self._find_fixed_point(blocks, groups, executor, problem)
         return [
-            executor.call(_finish, block, self.beta, solve, bool(done))
-            for block, solve, done in zip(blocks, solves, settled, strict=True)
+            executor.call(_finish, blocks[i], self.beta, solve, place, bool(settled[i]))
+            for group, solve in zip(groups, solves, strict=True)
+            for place, i in enumerate(group)
         ]
 
     def _find_fixed_point(
-        self, blocks: Sequence[Handle], executor: Executor, problem: Problem
+        self,
+        blocks: Sequence[Handle],
+        groups: list[np.ndarray],
+        executor: Executor,
+        problem: Problem,
     ) -> tuple[list[Handle], np.ndarray]:
-        """Each class's `Progress`, and whether its shrinkage agrees with the other classes."""
+        """Each group's solves, and whether each class's shrinkage agrees with the other classes."""
 
-        def measure(solves: list[Handle]) -> np.ndarray:
-            return np.array(executor.fetch([executor.call(_measure, s) for s in solves])).T
+        def run(calls: list[Handle]) -> tuple[list[Handle], np.ndarray]:
+            kept = executor.keep(calls)
+            return kept, np.hstack(executor.fetch([executor.call(_measure, k) for k in kept]))
 
+        members = [[blocks[i] for i in group] for group in groups]
         growth = self.eta * (len(blocks) - 1)
-        solves = executor.keep([executor.call(_begin, block, problem, growth) for block in blocks])
-        shrinkages, energies = measure(solves)
-        slopes = np.divide(0.5, shrinkages, out=np.zeros(len(blocks)), where=shrinkages > 0)
-        settled = np.zeros(len(blocks), bool)
+        calls = [executor.call(_begin, problem, growth, *own) for own in members]
+        solves, (shrinkages, norms, steps) = run(calls)
+        slopes, noise = 2 * steps, _ROUGH
         for _ in range(_MAX_ROUNDS):
-            targets = _predict_fixed_point(self.eta, shrinkages, energies, slopes)
-            moving = np.flatnonzero(~settled)
-            for i in moving:
-                moved = problem._replace(shrinkage=float(targets[i]))
-                solves[i] = executor.call(pursue, blocks[i], moved, solves[i])
-            solves = executor.keep(solves)
-            before = shrinkages.copy(), energies.copy()
-            shrinkages[moving], energies[moving] = measure([solves[i] for i in moving])
-            _update_slopes(slopes, *before, shrinkages, energies)
-            wanted = self.eta * (energies.sum() - energies)
-            settled = np.isclose(shrinkages, wanted, rtol=10 * self.tolerance, atol=0)
+            old_shrinkages, old_norms = shrinkages, norms
+            targets = _predict_fixed_point(self.eta, shrinkages, norms, slopes)
+            calls = [
+                executor.call(_resume, problem, targets[group], solve, *own)
+                for group, solve, own in zip(groups, solves, members, strict=True)
+            ]
+            solves, (shrinkages, norms, _) = run(calls)
+            errors = np.abs(self.eta * (norms @ norms - norms**2) - shrinkages)
+            # The second test passes an error too small to move A, as when all parts are near zero.
+            settled = (errors <= 10 * self.tolerance * shrinkages) | (errors * norms <= _NEGLIGIBLE)
             if settled.all():
                 break
+            moves = shrinkages - old_shrinkages
+            clear = (np.abs(moves) > 5 * noise * shrinkages) & (old_norms * shrinkages > 0)
+            secants = (1 - norms[clear] / old_norms[clear]) / moves[clear]
+            slopes[clear], noise = np.clip(secants, 0, 1 / shrinkages[clear]), self.tolerance
         return solves, settled
 
 
@@ -95,49 +106,46 @@ def _solve_alone(block: np.ndarray, problem: Problem) -> Parts:
     return split(block, problem.beta, pursue(block, problem))
 
 
-def _begin(block: np.ndarray, problem: Problem, growth: float) -> Progress:
-    """Solve as if all classes were like this one, which lands near the fixed point."""
-    # s = growth |D|^2 / (1 + 2 s)^2 has about this root, which only sets the first step.
-    most = growth * float(np.vdot(block, block))
-    guess = min(most, math.cbrt(most / 4))
-    return pursue(block, problem._replace(shrinkage=guess, tolerance=_ROUGH), growth=growth)
+def _begin(problem: Problem, growth: float, *blocks: np.ndarray) -> list[Progress]:
+    """Solve each class as if all were like it, which lands near the fixed point."""
+    return [pursue(block, problem._replace(tolerance=_ROUGH), growth=growth) for block in blocks]
 
 
-def _measure(solve: Progress) -> tuple[float, float]:
-    return solve.shrinkage, solve.energy()
+def _resume(
+    problem: Problem, shrinkages: np.ndarray, solves: list[Progress], *blocks: np.ndarray
+) -> list[Progress]:
+    return [
+        pursue(block, problem._replace(shrinkage=shrinkage), solve)
+        for block, shrinkage, solve in zip(blocks, shrinkages.tolist(), solves, strict=True)
+    ]
 
 
-def _finish(block: np.ndarray, beta: float, solve: Progress, settled: bool) -> Parts:
+def _measure(solves: list[Progress]) -> np.ndarray:
+    return np.transpose([(s.shrinkage, s.low_rank_norm(), s.step) for s in solves])
+
+
+def _finish(
+    block: np.ndarray, beta: float, solves: list[Progress], place: int, settled: bool
+) -> Parts:
+    solve = solves[place]
     return split(block, beta, solve._replace(converged=solve.converged and settled))
 
 
 def _predict_fixed_point(
-    eta: float, shrinkages: np.ndarray, energies: np.ndarray, slopes: np.ndarray
+    eta: float, shrinkages: np.ndarray, norms: np.ndarray, slopes: np.ndarray
 ) -> np.ndarray:
-    """The fixed point if 1 / |A_i| is linear in its shrinkage, as it is for small and large ones.
+    """The fixed point if moving a shrinkage by m divides |A|_F by 1 + slope m.
 
-    Updating all classes at once can cycle. One class at a time is coordinate descent, and cannot.
+    That holds for small and for large shrinkages. Updating all classes at once can cycle; one class
+    at a time is coordinate descent, which cannot.
     """
-    targets, predicted = shrinkages.copy(), energies.copy()
+    targets, energies = shrinkages.copy(), norms**2
     for _ in range(200):
         before = targets.copy()
         for i in range(len(targets)):
-            targets[i] = eta * (predicted.sum() - predicted[i])
-            predicted[i] = energies[i] / max(1 + slopes[i] * (targets[i] - shrinkages[i]), 0.1) ** 2
+            energies[i] = 0
+            targets[i] = eta * energies.sum()
+            energies[i] = (norms[i] / max(1 + slopes[i] * (targets[i] - shrinkages[i]), 0.1)) ** 2
         if np.allclose(targets, before, rtol=1e-7, atol=0):
             break
     return targets
-
-
-def _update_slopes(
-    slopes: np.ndarray,
-    old_shrinkages: np.ndarray,
-    old_energies: np.ndarray,
-    shrinkages: np.ndarray,
-    energies: np.ndarray,
-) -> None:
-    """Secants of 1 / |A_i|, relative to its latest value, where the move outweighs the noise."""
-    moves = shrinkages - old_shrinkages
-    clear = (np.abs(moves) > 0.01 * shrinkages) & (old_energies > 0) & (shrinkages > 0)
-    secants = (1 - np.sqrt(energies[clear] / old_energies[clear])) / moves[clear]
-    slopes[clear] = np.clip(secants, 0, 1 / shrinkages[clear])

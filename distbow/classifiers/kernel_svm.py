@@ -20,8 +20,8 @@ class KernelSVM(Classifier):
 
         k(x, y) = sum_j min(x_j, y_j)
 
-    The problem solved is `LinearSVM`'s, in the kernel's feature space. Vectors must not be negative,
-    and should be L1-normalised histograms. The cost is in proportion to their non-zero values.
+    The problem solved is `LinearSVM`'s, in the kernel's feature space. Vectors must not be
+    negative, and should be L1-normalised histograms. Time grows with their non-zero values.
     """
 
     kernel: Annotated[Literal["intersection"], Field(description="The kernel")] = "intersection"
@@ -30,8 +30,8 @@ class KernelSVM(Classifier):
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
         self.panels_ = remember(memo, "intersection panels", lambda: _to_panels(X))
         gram = remember(memo, "intersections", lambda: _intersections(X, self.panels_, len(X)))
-        weights, self.intercept_, self.converged_ = solve_svms(gram, labels, self.setting("C"))
-        self.dual_coef_ = weights
+        solution = solve_svms(gram, labels, self.setting("C"))
+        self.dual_coef_, self.intercept_, self.converged_ = solution
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         n_training = self.dual_coef_.shape[1]

@@ -10,9 +10,10 @@ An iteration, in Douglas-Rachford form, is
         where X = 2 U - W
     W = W + relaxation R,  where R = D - A - E = U - W - A
 
-U / step is a subgradient of the sparse term at E, and (U + R) / step one of the other terms at A. So
-R is both the primal and the dual residual, and a solve has converged when it is small beside both D
-and U. The usual penalty that grows at each iteration meets only the first test, short of the optimum.
+U / step is a subgradient of the sparse term at E, and (U + R) / step one of the other terms at A.
+So R is both the primal and the dual residual, and a solve has converged when it is small beside
+both D and U. The usual penalty, which grows at each iteration, meets only the first test and stops
+short of the optimum.
 
 Singular values come from the small Gram matrix X X', so that A = mixer @ X. One pass over
 cache-sized panels of columns applies the mixer, updates W and sums the next Gram matrix.
@@ -57,19 +58,20 @@ class Progress(NamedTuple):
     iterations: int
     converged: bool
 
-    def energy(self) -> float:
-        """|A|_F^2."""
-        return float(np.square(_threshold(self.gram, self.step, self.shrinkage)[1]).sum())
+    def low_rank_norm(self) -> float:
+        return _norm(_threshold(self.gram, self.step, self.shrinkage)[1])
 
 
 def pursue(
     block: np.ndarray, problem: Problem, start: Progress | None = None, growth: float = 0.0
 ) -> Progress:
-    """Iterate to the tolerance. A positive `growth` makes the shrinkage `growth |A|_F^2` instead."""
+    """Iterate to the tolerance. With a `growth`, the shrinkage follows `growth |A|_F^2`."""
     data, size, shrinkage = _to_panels(block), _norm(block), problem.shrinkage
     if size == 0:
         return Progress(data, np.zeros((data.shape[1], data.shape[1])), 1.0, shrinkage, 0, True)
     typical = size / math.sqrt(min(block.shape))
+    if growth:
+        shrinkage = _own_shrinkage(growth * size**2, typical)
     first_step = 0.5 * typical / (1 + 2 * shrinkage * typical)
     if start is None:
         state, step, iterations = np.zeros_like(data), first_step, 0
@@ -77,11 +79,11 @@ def pursue(
     else:
         state, gram = start.state.copy(), start.gram
         step, iterations = start.step, start.iterations
-    converged, multiplier = False, 0.0
+    converged, multiplier, tuned_until = False, 0.0, iterations + _TUNED_ITERATIONS
     while not converged and iterations < problem.max_iterations:
         mixer, singular_values, shrinkage = _threshold(gram, step, shrinkage, growth)
         next_step = step
-        if multiplier and iterations < _TUNED_ITERATIONS:
+        if multiplier and iterations < tuned_until:
             # |A| / |Y| is about the inverse of the curvature, which is the best step.
             next_step = max(_norm(singular_values) / multiplier, 0.1 * first_step)
         gram, residual, clipped = _sweep(data, state, mixer, problem.beta * step, next_step / step)
@@ -123,11 +125,17 @@ def _threshold(
     squares, vectors = np.linalg.eigh(gram)
     before = np.sqrt(np.maximum(squares, 0))
     after = np.maximum(before - step, 0)
-    if most := growth * float(after @ after):
-        shrinkage = brentq(lambda s: s - most / (1 + 2 * s * step) ** 2, 0, most, disp=False)
+    if growth:
+        shrinkage = _own_shrinkage(growth * float(after @ after), step)
     after /= 1 + 2 * shrinkage * step
     mixer = (vectors * (after / np.maximum(before, step))) @ vectors.T
     return mixer.astype(np.float32), after, shrinkage
+
+
+def _own_shrinkage(most: float, step: float) -> float:
+    """The root of s = most / (1 + 2 s step)^2."""
+    scaled = 2 * step * most
+    return brentq(lambda u: u * (1 + u) ** 2 - scaled, 0, 2 * math.cbrt(scaled)) / (2 * step)
 
 
 def _to_panels(block: np.ndarray) -> np.ndarray:
