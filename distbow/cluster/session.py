@@ -61,7 +61,8 @@ class Cluster:
         """
         import ray
 
-        groups, running = iter(groups), []
+        groups = iter(groups)
+        running: list[tuple[T, list[Any], set[Any]]] = []
         while True:
             while len(running) < at_once and (group := next(groups, None)):
                 running.append((*group, set(group[1])))

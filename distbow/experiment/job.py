@@ -190,7 +190,7 @@ def _apply(settings: Settings, layer: Mapping[str, Any]) -> None:
 
 
 def _drop_keys_of_other_kinds(points: list[Settings]) -> None:
-    """In a sweep over kinds, a key applies to those that take it. One that none takes is an error."""
+    """In a sweep over kinds, a key applies to those that take it, and some kind must."""
     for name in ("features", "coding", "classifier"):
         sections = [point[name] for point in points if name in point]
         own = [_keys(name, section) for section in sections]

@@ -73,7 +73,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Collection:
-    """The entries under one key. Where they list `ids`, together they are a table of those items."""
+    """The entries under one key. Where they list `ids`, they form a table of those items."""
 
     path: Path
 
