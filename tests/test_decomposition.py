@@ -83,14 +83,21 @@ def test_recovers_a_planted_matrix(shape):
     assert part.facts["converged"]
 
 
+def test_full_rank_parts_add_up_to_rounding():
+    block = noisy(2, (9, 600))
+    [(low_rank, sparse, facts)] = decompose([block], beta=0.1)
+    assert facts["rank"] == 9
+    np.testing.assert_allclose(low_rank + sparse, block, atol=1e-5)
+
+
 def test_facts_describe_the_parts():
     block = noisy(2, (9, 600))
-    [(low_rank, sparse, facts)] = decompose([block], beta=0.05)
+    [(low_rank, sparse, facts)] = decompose([block], beta=0.025)
     assert json.loads(json.dumps(facts)) == facts
     assert low_rank.dtype == sparse.dtype == np.float32
     values = np.linalg.svd(low_rank, compute_uv=False)
     np.testing.assert_allclose(facts["singular_values"], values[values > 1e-3], rtol=1e-3)
-    assert facts["rank"] == len(facts["singular_values"])
+    assert 0 < facts["rank"] == len(facts["singular_values"]) < 9
     assert facts["sparsity"] == pytest.approx(np.mean(sparse == 0))
     energy = np.sum(block**2)
     assert facts["low_rank_energy"] == pytest.approx(np.sum(low_rank**2) / energy, rel=1e-4)

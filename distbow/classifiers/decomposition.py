@@ -16,7 +16,7 @@ MaxIterations = Annotated[
     int, Field(ge=1, description="Iterations a class may take before it is reported unconverged")
 ]
 
-_ROUGH = 0.02  # tolerance of the first round, which only locates the fixed point
+_ROUGH = 0.005  # tolerance of the first round, which only locates the fixed point
 _NEGLIGIBLE = 1e-6
 _MAX_ROUNDS = 40
 _MAX_GROUPS = 16  # a small class's round takes less time than scheduling a call for it
@@ -35,14 +35,15 @@ class LowRankSparse(Method):
     each shrinkage matches the other classes' parts to ten times the tolerance.
 
     A class's facts are `rank` and `singular_values` of A, `sparsity` (the share of zeros in E),
-    `residual` (|D - A - E|_F / |D|_F), `iterations`, `converged`, `shrinkage`, and
-    `low_rank_energy` and `sparse_energy` (|A|_F^2 and |E|_F^2 over |D|_F^2).
+    `residual` (the solver's last |D - A - E|_F / |D|_F), `iterations`, `converged`, `shrinkage`,
+    and `low_rank_energy` and `sparse_energy` (|A|_F^2 and |E|_F^2 over |D|_F^2).
     """
 
     beta: Annotated[float, Field(gt=0, description="Weight of the sparse part")] = 0.02
     eta: Annotated[float, Field(ge=0, description="Weight of the incoherence term")] = 0.0
     tolerance: Annotated[
-        float, Field(ge=1e-6, le=_ROUGH, description="Relative primal and dual residual to reach")
+        float,
+        Field(ge=1e-6, le=_ROUGH, description="Relative primal residual to reach"),
     ] = 1e-4
     max_iterations: MaxIterations = 2000
 
@@ -96,7 +97,7 @@ class LowRankSparse(Method):
             if settled.all():
                 break
             moves = shrinkages - old_shrinkages
-            clear = (np.abs(moves) > 5 * noise * shrinkages) & (old_norms * shrinkages > 0)
+            clear = (np.abs(moves) > 20 * noise * shrinkages) & (old_norms * shrinkages > 0)
             secants = (1 - norms[clear] / old_norms[clear]) / moves[clear]
             slopes[clear], noise = np.clip(secants, 0, 1 / shrinkages[clear]), self.tolerance
         return solves, settled

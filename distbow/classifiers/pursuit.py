@@ -30,7 +30,8 @@ from distbow.kernels.lanes import WIDTH, kernel, load, multiply_add, padded, spl
 _TILE = 4  # products keep 4 x 4 running sums in registers
 _PANEL = 7 * _TILE * WIDTH  # not a power of two, or a panel's rows would share cache sets
 _RELAXATION = 1.6
-_TUNED_ITERATIONS = 30  # convergence is guaranteed only once the step stays fixed
+_DUAL_SLACK = 10  # the objective's error grows only as the square of the dual residual
+_EARLY, _LATE = 20, 35  # then the step stays fixed, which guarantees convergence
 
 
 class Parts(NamedTuple):
@@ -79,16 +80,19 @@ def pursue(
     else:
         state, gram = start.state.copy(), start.gram
         step, iterations = start.step, start.iterations
-    converged, multiplier, tuned_until = False, 0.0, iterations + _TUNED_ITERATIONS
+    converged, clipped, first_iteration = False, 0.0, iterations
     while not converged and iterations < problem.max_iterations:
         mixer, singular_values, shrinkage = _threshold(gram, step, shrinkage, growth)
-        next_step = step
-        if multiplier and iterations < tuned_until:
+        rescale, done = 1.0, iterations - first_iteration
+        if clipped and done < _EARLY:
             # |A| / |Y| is about the inverse of the curvature, which is the best step.
-            next_step = max(_norm(singular_values) / multiplier, 0.1 * first_step)
-        gram, residual, clipped = _sweep(data, state, mixer, problem.beta * step, next_step / step)
-        converged = residual <= problem.tolerance * min(size, clipped)
-        step, multiplier, iterations = next_step, clipped / step, iterations + 1
+            rescale = max(_norm(singular_values) / clipped, 0.1 * first_step / step)
+        elif clipped and done < _LATE:
+            # A slow solve has little curvature, and ends soonest if both tests pass together.
+            rescale = min(max(size / (_DUAL_SLACK * clipped), 0.8), 1.0)
+        gram, residual, clipped = _sweep(data, state, mixer, problem.beta * step, rescale)
+        converged = residual <= problem.tolerance * min(size, _DUAL_SLACK * clipped)
+        step, clipped, iterations = step * rescale, clipped * rescale, iterations + 1
     return Progress(state, gram, step, shrinkage, iterations, converged)
 
 
@@ -99,6 +103,8 @@ def split(block: np.ndarray, beta: float, progress: Progress) -> Parts:
     *panels, residual = _split(_to_panels(block), state, mixer, beta * step)
     low_rank, sparse = (_from_panels(part, block.shape) for part in panels)
     singular_values = singular_values[singular_values > 0][::-1]
+    if len(singular_values) == min(block.shape):
+        low_rank = block - sparse  # with no rank to lose, A takes up the residual at almost no cost
     size = _norm(block) or 1.0
     facts = {
         "rank": len(singular_values),
