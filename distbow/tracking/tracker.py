@@ -4,8 +4,9 @@ import json
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from distbow.store.workspace import Workspace
 from distbow.tracking.database import artifact_root, prepare_database, tracking_lock, tracking_uri
 
 Record = dict[str, Any]
+#: Takes an experiment and the tags that identify a run, starts that run and returns its id.
+Logger = Callable[[str, Mapping[str, str]], str]
 
 _KEY = "distbow.key"
 _PARENT = "mlflow.parentRunId"
@@ -47,14 +50,36 @@ class Tracker:
 
     def log_runs(self, runs: Sequence[Record]) -> list[str]:
         """MLflow's id of each run record of one job, logging those that it lacks."""
+        loggers = {run["key"]: partial(self._log_configuration, run) for run in runs}
+        return self._log_missing(runs[0]["job"]["name"], loggers)
+
+    def log_once(self, name: str, key: str, log: Logger) -> str:
+        """The id of the run with this key in experiment `name`. `log` starts it if there is none."""
+        return self._log_missing(name, {key: log})[0]
+
+    def _log_missing(self, name: str, loggers: Mapping[str, Logger]) -> list[str]:
         client = self.client
         with tracking_lock(self._workspace):
-            experiment = self.experiment(runs[0]["job"]["name"])
+            experiment = self.experiment(name)
             logged = self._finished_runs(experiment)
-            for run in runs:
-                if run["key"] not in logged:
-                    logged[run["key"]] = self._log_configuration(client, experiment, run)
-        return [logged[run["key"]] for run in runs]
+            for key, log in loggers.items():
+                if key not in logged:
+                    logged[key] = log(experiment, {_KEY: key})
+                    client.set_terminated(logged[key])
+        return [logged[key] for key in loggers]
+
+    def find_run(self, run_id: str) -> tuple[str | None, int | None]:
+        """The key of a run's record, and its split if it is a child run."""
+        from mlflow.exceptions import MlflowException
+
+        client = self.client
+        try:
+            run = client.get_run(run_id).data
+        except MlflowException:
+            return None, None
+        if _PARENT in run.tags:
+            return self.find_run(run.tags[_PARENT])[0], int(run.params["split"])
+        return run.tags.get(_KEY), None
 
     def experiment(self, name: str) -> str:
         found = self.client.get_experiment_by_name(name)
@@ -80,7 +105,8 @@ class Tracker:
     def _search(self, experiment: str, condition: str) -> list[Any]:
         return list(self.client.search_runs([experiment], condition, max_results=50_000))
 
-    def _log_configuration(self, client: Any, experiment: str, run: Record) -> str:
+    def _log_configuration(self, run: Record, experiment: str, key: Mapping[str, str]) -> str:
+        client = self.client
         name, dataset = describe(run["differs"]), run["dataset"]
         params = {**run["params"], "dataset.digest": dataset["digest"]}
         params |= {f"dataset.{key}": value for key, value in run["job"]["dataset"].items()}
@@ -98,11 +124,11 @@ class Tracker:
             **_class_files(run["confusion"], run["classes"]),
         }
         parent = self.start_run(
-            experiment, name, {**tags, _KEY: run["key"]}, params, metrics, files
+            experiment, name, {**tags, **key}, params, metrics, files
         )
         client.log_inputs(parent, [_dataset_input(run)])
-        for number, key in enumerate(run["evaluations"]):
-            evaluation = self._workspace.read_record("evaluations", key)
+        for number, record in enumerate(run["evaluations"]):
+            evaluation = self._workspace.read_record("evaluations", record)
             split = self._workspace.read_record("splits", evaluation["split"])
             child = self.start_run(
                 experiment,
@@ -113,7 +139,6 @@ class Tracker:
                 _split_files(evaluation, split),
             )
             client.set_terminated(child)
-        client.set_terminated(parent)
         return parent
 
     def start_run(
