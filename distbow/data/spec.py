@@ -120,6 +120,9 @@ class Protocol(_Section):
     folds: int | None = Field(
         default=None, ge=2, description="Stratified cross-validation with this many folds."
     )
+    file: Path | None = Field(
+        default=None, description="Read the splits from a file that `distbow export --run` wrote."
+    )
     test_per_class: int | None = Field(
         default=None, ge=1, description="Test on at most this many images of each class."
     )
@@ -137,7 +140,7 @@ class Protocol(_Section):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        ways = ("train_per_class", "train_fraction", "folds")
+        ways = ("train_per_class", "train_fraction", "folds", "file")
         given = [way for way in ways if getattr(self, way) is not None]
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} exclude each other: set all but one to null")

@@ -7,6 +7,7 @@ import numpy as np
 from distbow.data.dataset import Dataset
 from distbow.data.folds import assign_folds, group_contents, groups_per_class
 from distbow.data.listing import PARTS
+from distbow.data.saved_splits import read_splits
 from distbow.data.spec import Protocol
 from distbow.data.wording import count, some
 from distbow.errors import InputError
@@ -32,15 +33,21 @@ class Split:
     damaged: np.ndarray
 
 
-def make_splits(dataset: Dataset, protocol: Protocol) -> list[Split]:
-    """The protocol's splits. They depend on the images' bytes, classes, groups and the seed."""
+def check_classes(dataset: Dataset) -> None:
     if len(dataset.classes) < 2:
         raise InputError(
             f"found only one class, {dataset.classes[0]} ({count(len(dataset), 'image')}): "
             "at least 2 classes are needed"
         )
+
+
+def make_splits(dataset: Dataset, protocol: Protocol) -> list[Split]:
+    """The protocol's splits. They depend on the images' bytes, classes, groups and the seed."""
+    check_classes(dataset)
     if _uses_own_split(dataset, protocol):
         sides = [_own_split(dataset)]
+    elif protocol.file:
+        sides = read_splits(protocol.file, dataset, protocol.splits)
     elif protocol.folds:
         sides = _cross_validation(dataset, protocol.folds, _rng(protocol, 0, _SIDES))
     else:
@@ -60,6 +67,8 @@ def describe_protocol(dataset: Dataset, protocol: Protocol) -> str:
             clauses.append("val serves as the test set")
         if left_out := int(dataset.leaking.sum()):
             clauses.append(f"{count(left_out, 'image')} left out for a group or copy across it")
+    elif protocol.file:
+        clauses = [f"the splits in {protocol.file.name}"]
     elif protocol.folds:
         clauses = [f"{protocol.folds}-fold stratified cross-validation"]
     else:
@@ -93,7 +102,7 @@ def _rng(protocol: Protocol, split: int, stream: int) -> np.random.Generator:
 
 def _uses_own_split(dataset: Dataset, protocol: Protocol) -> bool:
     drawn = protocol.train_per_class or protocol.train_fraction or protocol.folds
-    return dataset.parts is not None and not drawn
+    return dataset.parts is not None and not drawn and not protocol.file
 
 
 def _own_split(dataset: Dataset) -> _Sides:

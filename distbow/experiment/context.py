@@ -27,6 +27,10 @@ UNITS = {
 }
 
 
+def _key(parts: tuple[Node | str, ...]) -> str:
+    return content_key(*(part if isinstance(part, str) else part.key for part in parts))
+
+
 class Context:
     def __init__(self, workspace: Workspace, cluster: Cluster, progress: bool = False) -> None:
         self.workspace, self.cluster, self.progress = workspace, cluster, progress
@@ -36,7 +40,7 @@ class Context:
         self._indexes: dict[Source, Index] = {}
 
     def collection(self, kind: str, *parts: Node | str) -> Collection:
-        key = content_key(*(part if isinstance(part, str) else part.key for part in parts))
+        key = _key(parts)
         return Collection(self.workspace.cache / kind / key)
 
     def codebook(self, words: Words) -> Entry | None:
@@ -63,6 +67,13 @@ class Context:
 
     def stored(self, source: Source, entry: Entry) -> None:
         self.index(source).update(entry.rows())
+
+    def note_cost(self, seconds: float, *parts: Node | str) -> None:
+        """Keep the core-seconds of some work, for later jobs that find it in the cache."""
+        self.workspace.write_record("costs", _key(parts), seconds)
+
+    def cost(self, *parts: Node | str) -> float:
+        return self.workspace.read_record("costs", _key(parts)) or 0.0
 
     @contextmanager
     def stage(self, name: str, total: int) -> Iterator[Callable[[int], None]]:

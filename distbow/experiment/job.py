@@ -12,6 +12,7 @@ from typing import Any
 from distbow.data.spec import DatasetSpec, Protocol
 from distbow.errors import InputError
 from distbow.experiment.jobfile import read_job, suggestion
+from distbow.experiment.published import Published, check_keys, read_published
 from distbow.experiment.recipe import (
     RECIPE_SECTIONS,
     Recipe,
@@ -26,7 +27,8 @@ from distbow.store.keys import content_key
 
 MAX_CONFIGURATIONS = 5000
 _SECTIONS = ("dataset", "protocol", *RECIPE_SECTIONS)
-_WAYS_TO_SPLIT = ("train_per_class", "train_fraction", "folds")
+_WAYS_TO_SPLIT = ("train_per_class", "train_fraction", "folds", "file")
+_OTHER_IMAGES = {"dataset", "dataset.name", "dataset.include", "dataset.exclude"}
 
 Settings = dict[str, Section]
 JobSource = str | Path | Mapping[str, Any]
@@ -52,6 +54,7 @@ class Job:
     dataset: DatasetSpec
     configurations: list[Configuration]
     overridden: frozenset[str]
+    published: tuple[Published, ...] = ()
 
     def differences(self) -> list[dict[str, Any]]:
         """For each configuration, the parameters that set it apart: swept or overridden ones."""
@@ -83,6 +86,7 @@ def load_job(
     given = copy.deepcopy(dict(source)) if isinstance(source, Mapping) else read_job(source)
     overrides = dict(overrides or {})
     name = overrides.pop("name", given.pop("name", None))
+    published = read_published(overrides.pop("published", given.pop("published", None)) or [])
     axes = _mapping(overrides.pop("sweep", given.pop("sweep", None)), "sweep")
     axes = {k: v for k, v in dotted(axes).items() if not _overridden(k, overrides)}
     axes.update(sweep or {})
@@ -112,12 +116,15 @@ def load_job(
         for point in points
     ]
     distinct = {content_key(c.settings): c for c in configurations}
+    if not overrides and not sweep:
+        check_keys(published, {key for c in configurations for key in c.params})
     name = name or (dataset.path.resolve().name if dataset.path else dataset.name)
     return Job(
         str(name).strip() or "images",
         dataset,
         list(distinct.values()),
         frozenset(dotted(overrides)),
+        published if _OTHER_IMAGES.isdisjoint(overrides) else (),
     )
 
 
@@ -163,7 +170,7 @@ def _key_hint(name: str) -> str:
     for section, keys in owners.items():
         if name in keys:
             return f"did you mean {section}.{name}?"
-    return suggestion(name, ["name", *_SECTIONS, "sweep"])
+    return suggestion(name, ["name", *_SECTIONS, "sweep", "published"])
 
 
 def _keys(name: str, section: Section) -> dict[str, str]:

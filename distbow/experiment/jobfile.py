@@ -69,14 +69,15 @@ def read_job(job: str | Path) -> dict[str, Any]:
     settings = parse_yaml(path.read_bytes(), str(job))
     if not isinstance(settings, dict):
         raise InputError(f"{job} should hold sections such as `dataset: {{path: images}}`")
-    holder, key = settings, "dataset"
-    if "dataset.path" in settings:
-        key = "dataset.path"
-    elif isinstance(settings.get(key), dict):
-        holder, key = settings[key], "path"
-    if isinstance(given := holder.get(key), str):
-        beside = path.parent / Path(given).expanduser()
-        holder[key] = str(beside) if beside.exists() else given
+    for section, field in (("dataset", "path"), ("protocol", "file")):
+        holder, key = settings, section
+        if f"{section}.{field}" in settings:
+            key = f"{section}.{field}"
+        elif isinstance(settings.get(key), dict):
+            holder, key = settings[key], field
+        if isinstance(given := holder.get(key), str):
+            beside = path.parent / Path(given).expanduser()
+            holder[key] = str(beside) if beside.exists() else given
     return {"name": path.stem, **settings}
 
 

@@ -1,7 +1,8 @@
 """The records of a job. They are the results: tables, JSON and MLflow all come from them.
 
 `splits` holds each split's files and labels, `evaluations` one configuration's predictions on one
-split, and `runs` one configuration with its figures over all splits.
+split, and `runs` one configuration with its figures over all splits. `images` says where a data
+set's files last were, and `costs` how long cached work took.
 """
 
 import platform
@@ -11,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from distbow.data.dataset import Dataset
 from distbow.data.splits import describe_protocol
 from distbow.experiment.experiment import Experiment
-from distbow.experiment.graph import Evaluation
+from distbow.experiment.graph import Evaluation, Vectors
 from distbow.experiment.recipe import job_names
 from distbow.experiment.stages.classification import Outcome
 from distbow.experiment.training import Choice
@@ -28,8 +30,14 @@ _LIBRARIES = (
 )
 
 
-def evaluation_record(evaluation: Evaluation, choice: Choice, outcome: Outcome) -> Record:
-    truth = evaluation.sides.test.labels
+def images_record(dataset: Dataset) -> Record:
+    return {"sha256": dataset.digests, "paths": dataset.files, "groups": dataset.groups.tolist()}
+
+
+def evaluation_record(
+    evaluation: Evaluation, choice: Choice, outcome: Outcome, costs: dict[str, float]
+) -> Record:
+    truth, source = evaluation.sides.test.labels, evaluation.training.source
     schema = evaluation.training.recipe.classifier.schema()
     names = {python: f"classifier.{job}" for job, python in job_names(schema).items()}
     return {
@@ -41,6 +49,8 @@ def evaluation_record(evaluation: Evaluation, choice: Choice, outcome: Outcome) 
         "validation": [{names.get(k, k): v for k, v in row.items()} for row in choice.validation],
         "fit": outcome.report,
         "seconds": outcome.seconds,
+        "core_seconds": costs,
+        "codebook": source.words.key if isinstance(source, Vectors) else None,
     }
 
 
@@ -77,6 +87,11 @@ def run_records(
                 "confusion": confusion.tolist(),
                 "chosen": [split["chosen"] for split in splits],
                 "converged": all(split["fit"].get("converged", True) for split in splits),
+                "published": [
+                    figure.model_dump(exclude={"where"})
+                    for figure in job.published
+                    if figure.applies_to(configuration.params)
+                ],
                 "seconds": seconds,
                 "versions": _versions(),
             }

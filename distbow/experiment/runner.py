@@ -5,11 +5,12 @@ from typing import Any
 
 from distbow.cluster.session import Cluster
 from distbow.experiment.context import UNITS, Context
+from distbow.experiment.costs import stage_costs
 from distbow.experiment.experiment import Experiment
 from distbow.experiment.graph import Evaluation
 from distbow.experiment.job import Job
 from distbow.experiment.plan import classifier_bytes, disk_bytes, plan_work
-from distbow.experiment.results import Record, evaluation_record, run_records
+from distbow.experiment.results import Record, evaluation_record, images_record, run_records
 from distbow.experiment.stages.classification import Trial, missing_trials, run_trials
 from distbow.experiment.training import choose, compute_inputs, validation_trials
 from distbow.store.workspace import Workspace
@@ -33,10 +34,13 @@ def run_job(job: Job, workspace: Workspace, cluster: Cluster, progress: bool) ->
     for sides in {evaluation.sides for evaluation in evaluations}:
         if workspace.read_record("splits", sides.key) is None:
             workspace.write_record("splits", sides.key, sides.record)
+    workspace.write_record("images", experiment.dataset.digest, images_record(experiment.dataset))
     runs = []
     for run in run_records(experiment, records, dict(context.seconds)):
         if (earlier := workspace.read_record("runs", run["key"])) is None:
             workspace.write_record("runs", run["key"], run)
+        elif earlier.get("published") != run["published"]:
+            workspace.write_record("runs", run["key"], {**earlier, "published": run["published"]})
         runs.append((run, earlier or run))
     run_ids = tracker.log_runs([first for _, first in runs])
     stages = {
@@ -67,8 +71,11 @@ def _evaluate(context: Context, evaluations: Sequence[Evaluation]) -> dict[Evalu
     trials = [_final_trial(e, c.setting) for e, c in zip(evaluations, choices, strict=True)]
     outcomes = run_trials(context, trials, "classifier")
     records = {}
-    for evaluation, choice, outcome in zip(evaluations, choices, outcomes, strict=True):
-        records[evaluation] = evaluation_record(evaluation, choice, outcome)
+    for evaluation, choice, trial, outcome in zip(
+        evaluations, choices, trials, outcomes, strict=True
+    ):
+        costs = stage_costs(context, trial, validation_trials(evaluation.training))
+        records[evaluation] = evaluation_record(evaluation, choice, outcome, costs)
         context.workspace.write_record("evaluations", evaluation.key, records[evaluation])
     return records
 

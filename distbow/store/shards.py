@@ -9,10 +9,12 @@ from distbow.kernels.lanes import kernel, lowest_bit
 from distbow.store.entries import Collection, Entry, Piece
 
 
-def write_descriptors(table: Collection, ids: Sequence[str], descriptors: Descriptors) -> Entry:
+def write_descriptors(
+    table: Collection, ids: Sequence[str], descriptors: Descriptors, **facts: float
+) -> Entry:
     arrays = {"values": descriptors.values, "positions": descriptors.positions}
     return table.add(
-        arrays, ids=list(ids), counts=descriptors.counts.tolist(), scale=descriptors.scale
+        arrays, ids=list(ids), counts=descriptors.counts.tolist(), scale=descriptors.scale, **facts
     )
 
 
@@ -21,13 +23,17 @@ def read_descriptors(entry: Entry) -> Descriptors:
     return Descriptors(entry.read("values"), entry.read("positions"), offsets, entry.facts["scale"])
 
 
-def write_vectors(table: Collection, ids: Sequence[str], vectors: np.ndarray) -> Entry:
+def write_vectors(
+    table: Collection, ids: Sequence[str], vectors: np.ndarray, **facts: float
+) -> Entry:
     """Pooled vectors are mostly zeros, so keep one bit a value and then only the non-zero ones."""
     present = np.packbits(vectors != 0, axis=1, bitorder="little")
     present = np.pad(present, ((0, 0), (0, -present.shape[1] % 8))).view(np.int64)
     counts = np.bitwise_count(present.view(np.uint64)).sum(axis=1, dtype=np.int64)
     arrays = {"present": present, "values": _collect(vectors, present, counts.sum())}
-    return table.add(arrays, ids=list(ids), counts=counts.tolist(), length=vectors.shape[1])
+    return table.add(
+        arrays, ids=list(ids), counts=counts.tolist(), length=vectors.shape[1], **facts
+    )
 
 
 def read_images(pieces: Sequence[Piece]) -> np.ndarray | Descriptors:

@@ -1,6 +1,7 @@
 """A run for each configuration and a child run for each split, logged once."""
 
 import json
+import statistics
 import tempfile
 import threading
 import time
@@ -15,6 +16,7 @@ import yaml
 from distbow.metrics import class_figures, confusion_matrix
 from distbow.store.keys import content_key
 from distbow.store.workspace import Workspace
+from distbow.tracking.confusion import confusion_svg
 from distbow.tracking.database import artifact_root, prepare_database, tracking_lock, tracking_uri
 
 Record = dict[str, Any]
@@ -108,7 +110,7 @@ class Tracker:
     def _log_configuration(self, run: Record, experiment: str, key: Mapping[str, str]) -> str:
         client = self.client
         name, dataset = describe(run["differs"]), run["dataset"]
-        params = {**run["params"], "dataset.digest": dataset["digest"]}
+        params = {**run["params"], **_typical(run["chosen"]), "dataset.digest": dataset["digest"]}
         params |= {f"dataset.{key}": value for key, value in run["job"]["dataset"].items()}
         tags = {f"version.{library}": version for library, version in run["versions"].items()}
         tags["distbow.protocol"] = run["protocol"]
@@ -116,6 +118,7 @@ class Tracker:
             "accuracy": run["accuracy"]["mean"],
             "accuracy_std": run["accuracy"]["std"],
             "overall_accuracy": run["overall_accuracy"]["mean"],
+            **_numeric_settings(run, run["chosen"]),
             **{f"seconds.{stage}": seconds for stage, seconds in run["seconds"].items()},
         }
         files = {
@@ -123,9 +126,7 @@ class Tracker:
             "dataset.json": dataset,
             **_class_files(run["confusion"], run["classes"]),
         }
-        parent = self.start_run(
-            experiment, name, {**tags, **key}, params, metrics, files
-        )
+        parent = self.start_run(experiment, name, {**tags, **key}, params, metrics, files)
         client.log_inputs(parent, [_dataset_input(run)])
         for number, record in enumerate(run["evaluations"]):
             evaluation = self._workspace.read_record("evaluations", record)
@@ -135,7 +136,7 @@ class Tracker:
                 f"{name}, split {number}",
                 {**tags, _PARENT: parent},
                 {**params, **evaluation["chosen"], "split": number},
-                _split_metrics(evaluation),
+                _split_metrics(evaluation) | _numeric_settings(run, [evaluation["chosen"]]),
                 _split_files(evaluation, split),
             )
             client.set_terminated(child)
@@ -164,7 +165,7 @@ class Tracker:
                 if file.endswith(".yaml"):
                     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
                 else:
-                    text = json.dumps(content)
+                    text = content if isinstance(content, str) else json.dumps(content)
                 (Path(folder) / file).write_text(text, encoding="utf-8")
             self.client.log_artifacts(run_id, folder)
         return run_id
@@ -189,6 +190,22 @@ def _dataset_input(run: Record) -> Any:
     name = given.get("name") or Path(given["path"]).name
     source = json.dumps({"uri": given.get("path", name)})
     return DatasetInput(Dataset(name, run["dataset"]["digest"][:32], "local", source))
+
+
+def _typical(chosen: Sequence[Record]) -> Record:
+    """Of each number that validation chose, the median over the splits."""
+    numeric = [key for key in chosen[0] if all(type(c[key]) in (int, float) for c in chosen)]
+    return {key: statistics.median_low(c[key] for c in chosen) for key in numeric}
+
+
+def _numeric_settings(run: Record, chosen: Sequence[Record]) -> dict[str, float]:
+    """MLflow's parameters are text, so only these copies can be filtered with < and >."""
+    return {
+        key: value
+        for key, value in (run["params"] | _typical(chosen)).items()
+        if type(value) in (int, float)
+        and (key in run["differs"] or key.startswith(("coding.", "classifier.", "codebook.words")))
+    }
 
 
 def _split_metrics(evaluation: Record) -> dict[str, float]:
@@ -225,6 +242,7 @@ def _class_files(confusion: list[list[int]], figures: list[Record]) -> dict[str,
     names = [row["class"] for row in figures]
     return {
         "classes.json": _table(figures),
+        "confusion.svg": confusion_svg(confusion, names),
         "confusion.json": {"classes": names, "true_by_predicted": confusion},
     }
 

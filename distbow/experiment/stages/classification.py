@@ -66,6 +66,8 @@ def run_trials(context: Context, trials: Sequence[Trial], stage: str) -> list[Ou
                 table = context.collection("predictions", stage, *group[0].data)
                 entry = _store(table, group, *results)
                 indexes[group[0].data].update(entry.rows())
+                seconds = entry.facts["seconds"] * len(group)
+                context.note_cost(seconds, *group[0].data, group[0].shared)
                 advance(len(group))
     arrays: dict[Any, dict[str, np.ndarray]] = {}
     outcomes = []

@@ -1,5 +1,6 @@
 """Descriptors of training images to codebooks, as Dask graphs."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -23,7 +24,15 @@ def learn_codebooks(context: Context, missing: list[Words]) -> None:
     if not missing:
         return
     with context.stage("codebook", len(missing)) as advance:
-        for _ in context.cluster.completed(_submit(context, missing), context.cluster.cpus + 1):
+        cpus, last = context.cluster.cpus, time.perf_counter()
+        waiting = dict.fromkeys(missing, 0.0)
+        for words, _ in context.cluster.completed(_submit(context, missing), cpus + 1):
+            # Dask's tasks are not timed, so the codebooks under way share the cluster's time.
+            running, now = list(waiting)[: cpus + 1], time.perf_counter()
+            for other in running:
+                waiting[other] += (now - last) * cpus / len(running)
+            context.note_cost(waiting.pop(words), words)
+            last = now
             advance(1)
 
 

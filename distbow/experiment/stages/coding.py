@@ -1,5 +1,6 @@
 """Descriptors and codebooks to image vectors."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from distbow.coding.encode import encode
 from distbow.experiment.context import Context
 from distbow.experiment.graph import Vectors, Words, method_key
 from distbow.experiment.plan import Images
+from distbow.features.descriptors import Descriptors
 from distbow.pooling import Pooling
 from distbow.store.entries import Collection, Entry, locate
 from distbow.store.shards import read_descriptors, write_vectors
@@ -72,6 +74,18 @@ def _code(shard: Entry, passes: list[_Pass]) -> list[Entry]:
         recipes = [(fitted[method_key(coder)], pooling) for coder, pooling, _ in outputs]
         descriptors = everything if len(rows) == len(everything) else everything[rows]
         ids = [shard.facts["ids"][row] for row in rows]
-        for (_, _, table), vectors in zip(outputs, encode(descriptors, recipes), strict=True):
-            written.append(write_vectors(table, ids, vectors))
+        start = time.thread_time()
+        coded = encode(descriptors, recipes)
+        costs = [time.thread_time() - start]
+        if len(recipes) > 1:
+            costs = [_seconds_alone(descriptors, recipe) for recipe in recipes]
+        for (_, _, table), vectors, seconds in zip(outputs, coded, costs, strict=True):
+            written.append(write_vectors(table, ids, vectors, seconds=seconds))
     return written
+
+
+def _seconds_alone(descriptors: Descriptors, recipe: tuple[Coder, Pooling]) -> float:
+    """Recipes in one pass share their searches, so each one's own cost is timed on one image."""
+    sample, start = descriptors[0], time.thread_time()
+    encode(sample, [recipe])
+    return (time.thread_time() - start) * len(descriptors.values) / len(sample.values)

@@ -40,7 +40,11 @@ def decompose(
     references = executor.references(parts)
     context.cluster.wait(references)
     context.computed["decomposition"] += 1
-    context.seconds["decomposition"] += time.perf_counter() - start
+    seconds = time.perf_counter() - start
+    context.seconds["decomposition"] += seconds
+    context.note_cost(
+        seconds * min(context.cluster.cpus, len(classes)), source, images, method_key(method)
+    )
     return references
 
 

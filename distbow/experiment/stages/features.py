@@ -1,6 +1,7 @@
 """Images to descriptors."""
 
 import hashlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,8 +54,10 @@ def _batches(features: Features, images: Images) -> Iterator[list[Image]]:
 
 
 def _extract(extractor: Extractor, images: list[Image], table: Collection) -> Entry:
+    start = time.thread_time()
     descriptors = extractor.describe_all(_load(image, extractor.max_side) for image in images)
-    return write_descriptors(table, [image.id for image in images], descriptors)
+    seconds = time.thread_time() - start
+    return write_descriptors(table, [image.id for image in images], descriptors, seconds=seconds)
 
 
 def _load(image: Image, max_side: int | None) -> np.ndarray:
