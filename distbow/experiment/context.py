@@ -24,6 +24,7 @@ UNITS = {
     "decomposition": "training set",  # runs inside the next two
     "validation": "fit",
     "classifier": "fit",
+    "diagnosis": "descriptor",
 }
 
 
