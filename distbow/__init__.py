@@ -1,1 +1,8 @@
-"""Evaluate and compare bag-of-visual-words image classifiers."""
+"""Evaluate and compare bag-of-visual-words image classifiers.
+
+Each name is imported on first use, so that the command line starts quickly.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -121,7 +121,12 @@ def _add(
 
 @kernel
 def _normalise(
-    totals: np.ndarray, counts: np.ndarray, rule: int, power: float, weights: np.ndarray, l1: bool
+    totals: np.ndarray,
+    counts: np.ndarray,
+    rule: int,
+    power: np.float32,
+    weights: np.ndarray,
+    l1: bool,
 ) -> None:
     n_images, n_cells, n_words = totals.shape
     sizes = np.empty(n_words, np.float32)

@@ -51,6 +51,11 @@ class Classifier(ClassifierMixin, Method):
         """Roughly the memory that fitting needs, where the training set has n_values numbers."""
         return 4 * n_values + 8 * n_images**2
 
+    def shares_with(self) -> Any:
+        """Equal for settings that should be fitted together, with one memo."""
+        decomposer = self.decomposer()
+        return decomposer.memo_key if decomposer else type(self).__qualname__
+
     def setting(self, name: str) -> Any:
         return getattr(self, "chosen_", {}).get(name, getattr(self, name))
 
@@ -66,50 +71,66 @@ class Classifier(ClassifierMixin, Method):
     def fit(self, X: Any, y: Any, groups: Any = None, memo: Memo | None = None) -> Self:
         """Images that share a value of `groups` stay on one side of the validation folds."""
         self._start_fit()
+        memo = {} if memo is None else memo
         if self.takes_descriptors:
             X, y = Descriptors.join(X), column_or_1d(y)
             self.n_features_in_ = X.n_features
             if len(X) != len(y):
                 raise InputError(f"there are {len(X)} images but {len(y)} labels")
         else:
-            X, y = validate_data(self, X, y, dtype=np.float32, order="C")
+            X, y = validate_data(self, X, y, **_checks(memo))
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("the training images have only one class, and two are needed")
         self.chosen_ = self._choose(X, labels, groups)
-        self._fit(X, labels, {} if memo is None else memo)
+        self._fit(X, labels, memo)
         return self
 
     def _choose(self, X: Any, labels: np.ndarray, groups: Any) -> dict[str, Any]:
         grid = self.grid(self.n_features_in_, labels)
         if len(grid) == 1:
             return grid[0]
-        truth, predictions = [], []
-        for fit, held_out in validation_folds(labels, groups, FOLDS, 0):
-            X_fit, X_held_out = X[fit], X[held_out]
+        folds = validation_folds(labels, groups, FOLDS, 0)
+        truth = [labels[held_out] for _, held_out in folds]
+        predictions = [self._try(grid, X[fit], labels[fit], X[held_out]) for fit, held_out in folds]
+        return grid[best_setting(truth, predictions)[0]]
+
+    def _try(self, grid: list[dict[str, Any]], X: Any, labels: np.ndarray, held_out: Any) -> Any:
+        predictions = []
+        models = (clone(self).set_params(**setting) for setting in grid)
+        for _, together in itertools.groupby(models, Classifier.shares_with):
             fit_memo: Memo = {}
             score_memo: Memo = {}
-            models = (
-                clone(self).set_params(**s).fit(X_fit, labels[fit], memo=fit_memo) for s in grid
-            )
-            predictions.append([model.predict(X_held_out, score_memo) for model in models])
-            truth.append(labels[held_out])
-        return grid[best_setting(truth, predictions)[0]]
+            for model in together:
+                model.fit(X, labels, memo=fit_memo)
+                predictions.append(model.predict(held_out, score_memo))
+        return predictions
 
     def class_scores(self, X: Any, memo: Memo | None = None) -> np.ndarray:
         """(n_images, n_classes), also when there are two classes."""
         check_is_fitted(self)
+        memo = {} if memo is None else memo
         if self.takes_descriptors:
             X = Descriptors.join(X)
         else:
-            X = validate_data(self, X, dtype=np.float32, order="C", reset=False)
-        return self._score(X, {} if memo is None else memo)
+            X = validate_data(self, X, reset=False, **_checks(memo))
+        return self._score(X, memo)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        scores = self.class_scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return binary_margin(self.class_scores(X))
 
     def predict(self, X: Any, memo: Memo | None = None) -> np.ndarray:
         best = self.class_scores(X, memo).argmax(axis=1)
         return self.classes_[best]
+
+
+def _checks(memo: Memo) -> dict[str, Any]:
+    """Looking for NaN reads all of X, so only the first setting to meet X does that."""
+    first, memo["checked"] = "checked" not in memo, True
+    return {"dtype": np.float32, "order": "C", "ensure_all_finite": first}
+
+
+def binary_margin(scores: np.ndarray) -> np.ndarray:
+    """scikit-learn wants one number an image when there are two classes."""
+    return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores

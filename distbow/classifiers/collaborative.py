@@ -9,7 +9,6 @@ from pydantic import Field
 
 from distbow.classifiers.base import Classifier
 from distbow.classifiers.decomposed import DecomposedClassifier, check_distinct
-from distbow.errors import InputError
 from distbow.method import Memo, remember
 
 Gamma = Annotated[
@@ -75,19 +74,9 @@ class Collaborative(Classifier):
 
         return remember(memo, (key, "evidence", gamma, rule), share)
 
-    def _settle_blanks(self, X: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """A vector with a zero code can only be matched with all-zero training vectors."""
-        lost = np.count_nonzero(scores, axis=1) == 0
-        if X[lost].any():
-            raise InputError(
-                "an image's vector is orthogonal to all training vectors: nothing tells its class"
-            )
-        if lost.any() and not self.blank_shares_.any():
-            raise InputError(
-                f"{lost.sum()} of {len(X)} images to classify have an all-zero vector, so nothing "
-                "tells their class: remove blank images, or lower coding.lambda"
-            )
-        return np.where(lost[:, None], self.blank_shares_, scores)
+    def _settle_blanks(self, scores: np.ndarray) -> np.ndarray:
+        """A zero code matches the all-zero training vectors, or else all classes equally."""
+        return np.where(scores.any(axis=1, keepdims=True), scores, self.blank_shares_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -109,10 +98,10 @@ class CRC(Collaborative):
         check_distinct(X)
         self.atoms_ = remember(memo, "crc atoms", lambda: X[None])
         gram = remember(memo, "gram", lambda: X @ X.T)
-        self.__dict__.update(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
+        vars(self).update(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
-        return self._settle_blanks(X, self._evidence(X, "residual", "crc", memo)[0])
+        return self._settle_blanks(self._evidence(X, "residual", "crc", memo)[0])
 
     def working_bytes(self, n_images: int, n_values: int) -> int:
         return 4 * n_values + 24 * n_images**2
@@ -153,13 +142,13 @@ class LowRankCollaborative(DecomposedClassifier, Collaborative):
         def factor() -> dict[str, Any]:
             return self._factor(X, labels, np.array([part @ part.T for part in self.atoms_]))
 
-        self.__dict__.update(remember(memo, (self.decomposer().memo_key, "factors"), factor))
+        vars(self).update(remember(memo, (self.decomposer().memo_key, "factors"), factor))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         evidence = self._evidence(X, self.setting("rule"), self.decomposer().memo_key, memo)
         low_rank, sparse = np.where(evidence > 0, evidence, evidence[::-1])
         alpha = self.setting("alpha")
-        return self._settle_blanks(X, alpha * low_rank + (1 - alpha) * sparse)
+        return self._settle_blanks(alpha * low_rank + (1 - alpha) * sparse)
 
     def working_bytes(self, n_images: int, n_values: int) -> int:
         return 20 * n_values + 36 * n_images**2

@@ -66,10 +66,10 @@ def _descend(gram: np.ndarray, signs: np.ndarray, ridge: np.ndarray) -> tuple[np
     duals, outputs = np.zeros(n_images), np.zeros(n_images)
     order, state = np.arange(n_images), np.uint64(1)
     for _ in range(_MAX_EPOCHS):
-        for i in range(n_images - 1, 0, -1):  # a fixed order can converge very slowly
+        for last in range(n_images - 1, 0, -1):  # a fixed order can converge very slowly
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            j = np.int64(state >> np.uint64(33)) % (i + 1)
-            order[i], order[j] = order[j], order[i]
+            other = np.int64(state >> np.uint64(33)) % (last + 1)
+            order[last], order[other] = order[other], order[last]
         settled = True
         for i in order:
             gradient = signs[i] * outputs[i] - 1 + ridge[i] * duals[i]

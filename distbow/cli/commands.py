@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from distbow.cli import diagnosing, models
 from distbow.cli.options import Cpus, JobArgument, Json, Overrides, Sweeps, WorkspaceOption
 from distbow.cluster.session import Cluster
 from distbow.store.workspace import DEFAULT, Workspace
@@ -79,6 +80,10 @@ def plan(
         print(json.dumps(document))
     else:
         print_plan(document)
+
+
+for command in (diagnosing.diagnose, models.train, models.predict, models.evaluate):
+    app.command()(command)
 
 
 @app.command()

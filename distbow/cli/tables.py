@@ -69,6 +69,8 @@ def print_results(document: dict[str, Any], per_class: bool) -> None:
                 print(f"Chosen by validation, split by split: {key} = {values}")
         if not result["converged"]:
             print(f"Warning: a solver did not converge for {name}: see its splits in MLflow.")
+    if blank := max(result["blank"] for result in results):
+        print(f"Warning: up to {blank:,} test images a split are blank, so their class is a guess.")
     if per_class:
         print("\nRecall %, over all splits:")
         columns = zip(*(result["classes"] for result in results), strict=True)
@@ -91,3 +93,35 @@ def print_plan(document: dict[str, Any]) -> None:
     print(f"\nConfigurations: {len(document['configurations'])}")
     print(f"New disk space: at most {decimal(sum(s['disk_bytes'] for s in stages.values()))}")
     print(f"Memory: about {decimal(document['memory_bytes'])}")
+
+
+def print_predictions(rows: list[dict[str, Any]]) -> None:
+    def cells(row: dict[str, Any]) -> list[Any]:
+        ranked = sorted(row["scores"].items(), key=lambda item: -item[1])[:3]
+        likeliest = ", ".join(f"{name} {share:.2f}" for name, share in ranked)
+        return [row["path"], row["label"], likeliest or f"skipped: {row['skipped']}"]
+
+    print_table(["path", "label", "likeliest classes"], map(cells, rows), 3)
+
+
+def print_evaluation(document: dict[str, Any]) -> None:
+    print_table(
+        ["class", "tested", "correct", "recall %", "precision %"],
+        (
+            [
+                row["class"],
+                row["tested"],
+                row["correct"],
+                *map(percent, (row["recall"], row["precision"])),
+            ]
+            for row in document["classes"]
+        ),
+    )
+    print(
+        f"\nAccuracy: {percent(document['accuracy'])}% (mean over classes), "
+        f"{percent(document['overall_accuracy'])}% overall, on {document['tested']:,} images."
+    )
+    print(f"Left out as training images or copies of them: {len(document['left_out']):,}")
+    for kind in ("skipped", "conflicts", "duplicates"):
+        if found := document["dataset"][kind]:
+            print(f"Left out as {kind}: {len(found):,} (--json lists them)")

@@ -37,7 +37,7 @@ class Codebook(Method):
         if self.words > n_descriptors:
             raise InputError(
                 f"codebook.words is {self.words:,} but the training images give only "
-                f"n_samples={n_descriptors:,} descriptors: lower codebook.words or features.step"
+                f"{n_descriptors:,} descriptors: lower codebook.words or features.step"
             )
         if self.words > self.sample:
             raise InputError(

@@ -59,7 +59,8 @@ def _summarise(block: np.ndarray, state: State) -> Summary:
     words, _ = state
     nearest, distances = WordSearch(words).nearest(block, 1)
     worst = np.argsort(-distances[:, 0], kind="stable")[: 1 + len(words) // 16]
-    return *_sum_by_word(block, nearest, len(words)), block[worst]
+    sums, counts = _sum_by_word(block, nearest, len(words))
+    return sums, counts, block[worst]
 
 
 @kernel

@@ -35,7 +35,7 @@ class LocalCoder(Coder):
     def check_words(self, n_words: int) -> None:
         k = getattr(self, "K", None) or 1
         if k > n_words:
-            raise InputError(f"coding.K is {k}, more than codebook.words (n_samples={n_words})")
+            raise InputError(f"coding.K is {k}, more than codebook.words ({n_words})")
 
 
 def as_codes(nearest: np.ndarray, weights: np.ndarray) -> Codes:

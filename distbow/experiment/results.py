@@ -86,6 +86,7 @@ def run_records(
                 "classes": class_figures(confusion, dataset.classes),
                 "confusion": confusion.tolist(),
                 "chosen": [split["chosen"] for split in splits],
+                "blank": max(split["fit"]["blank_images"] for split in splits),
                 "converged": all(split["fit"].get("converged", True) for split in splits),
                 "published": [
                     figure.model_dump(exclude={"where"})

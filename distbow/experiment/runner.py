@@ -16,7 +16,9 @@ from distbow.experiment.training import choose, compute_inputs, validation_trial
 from distbow.store.workspace import Workspace
 from distbow.tracking.tracker import Tracker
 
-_SHOWN = "params differs protocol accuracy overall_accuracy classes confusion chosen converged"
+_SHOWN = (
+    "params differs protocol accuracy overall_accuracy classes confusion chosen converged blank"
+)
 _DRIVER_BYTES, _WORKER_BYTES = 1_000_000_000, 400_000_000  # with Ray's services; with libraries
 
 
@@ -95,9 +97,11 @@ def _totals(evaluations: Sequence[Evaluation], context: Context | None = None) -
         trials = missing_trials(context, trials, "validation")
     # A final fit counts once, whichever parameters validation will choose for it.
     finals = [_final_trial(e, e.training.grid[0]) for e in evaluations]
-    decompositions = {(t.source, t.fit, t.shared) for t in trials if t.classifier.decomposer()}
+    decompositions = {
+        (t.source, t.fit, t.classifier.shares_with()) for t in trials if t.classifier.decomposer()
+    }
     counts["decomposition"] = len(decompositions) + len(
-        {(t.source, t.fit, t.shared) for t in finals if t.classifier.decomposer()}
+        {(t.source, t.fit, t.classifier.shares_with()) for t in finals if t.classifier.decomposer()}
     )
     counts["validation"] = len({(trial.data, trial.id) for trial in trials})
     return {**counts, "classifier": len(evaluations)}

@@ -1,5 +1,6 @@
 """An extractor turns images into descriptors, and is fitted to nothing."""
 
+import os
 from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Self
 
@@ -8,6 +9,7 @@ from pydantic import Field
 from sklearn.base import TransformerMixin
 
 from distbow.data.decode import load_grey
+from distbow.errors import InputError
 from distbow.features.descriptors import Descriptors, offsets_of
 from distbow.method import Method
 
@@ -32,6 +34,9 @@ class Extractor(TransformerMixin, Method):
         """How many descriptors an image of this size gives, after shrinking."""
         raise NotImplementedError
 
+    def load(self, image: Any) -> np.ndarray:
+        return load_grey(image, self.max_side)
+
     def describe_all(self, images: Iterable[np.ndarray]) -> Descriptors:
         values, positions = zip(*map(self.describe, images), strict=True)
         offsets = offsets_of([len(part) for part in values])
@@ -43,9 +48,20 @@ class Extractor(TransformerMixin, Method):
 
     def transform(self, X: Any) -> Descriptors:
         self.check_parameters()
-        return self.describe_all(load_grey(image, self.max_side) for image in X)
+        if not (images := as_images(X)):
+            raise InputError("there are no images")
+        return self.describe_all(map(self.load, images))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.requires_fit = tags.input_tags.two_d_array = False
         return tags
+
+
+def as_images(X: Any) -> list[Any]:
+    """A list of images, from a sequence or an array of them, or a table's one column of paths."""
+    if isinstance(X, str | os.PathLike):
+        raise InputError(f"expected several images, not the one path {X}: put it in a list")
+    if getattr(X, "shape", ())[1:] == (1,):
+        X = np.asarray(X).ravel()
+    return list(X)

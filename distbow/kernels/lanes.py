@@ -74,7 +74,7 @@ def _is_float_buffer(array: Any) -> bool:
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, array, *values, of=FLOATS), align=4)
+        return builder.load(address(context, builder, array, values[0], values[1], FLOATS), align=4)
 
     return (Lanes(array, types.intp), generate) if _is_float_buffer(array) else None
 
@@ -82,7 +82,9 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, array, *values[:2], of=FLOATS), align=4)
+        builder.store(
+            values[2], address(context, builder, array, values[0], values[1], FLOATS), align=4
+        )
 
     return (types.void(array, types.intp, Lanes), generate) if _is_float_buffer(array) else None
 

@@ -92,7 +92,7 @@ def _store_integers(_: Any, slots: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         narrow = ir.VectorType(ir.IntType(32 // _DEPTH), WIDTH)
         integers = builder.fptosi(values[2], ir.VectorType(_INT, WIDTH))
-        target = address(context, builder, slots, *values[:2], of=narrow)
+        target = address(context, builder, slots, values[0], values[1], narrow)
         builder.store(builder.trunc(integers, narrow), target, align=4)
 
     return types.void(slots, types.intp, Lanes), generate

@@ -33,12 +33,6 @@ class Trial:
     def id(self) -> str:
         return method_key(self.classifier)
 
-    @cached_property
-    def shared(self) -> str:
-        """Equal for settings that are fitted together, with one memo."""
-        decomposer = self.classifier.decomposer()
-        return method_key(decomposer) if decomposer else type(self.classifier).__qualname__
-
     @property
     def data(self) -> tuple[Source, LabelledImages, LabelledImages]:
         return self.source, self.fit, self.scored
@@ -58,7 +52,7 @@ def run_trials(context: Context, trials: Sequence[Trial], stage: str) -> list[Ou
     groups: dict[Any, dict[str, Trial]] = defaultdict(dict)
     for trial in trials:
         if trial.id not in indexes[trial.data]:
-            groups[trial.data, trial.shared][trial.id] = trial
+            groups[trial.data, trial.classifier.shares_with()][trial.id] = trial
     if groups:
         with context.stage(stage, sum(map(len, groups.values()))) as advance:
             submitted = (_submit(context, list(group.values()), final) for group in groups.values())
@@ -123,6 +117,13 @@ def _batches(source: Source, pieces: list[Piece], cpus: int) -> Iterator[list[Pi
         yield [pieces[number] for number in numbers]
 
 
+def _blank(images: Any) -> np.ndarray:
+    """Marks the images that only zeros describe."""
+    if isinstance(images, np.ndarray):
+        return np.asarray(~images.any(axis=1))
+    return np.array([not image.values.any() for image in images])
+
+
 class Fitted(NamedTuple):
     models: list[Classifier]
     seconds: float
@@ -131,7 +132,7 @@ class Fitted(NamedTuple):
 def _fit(pieces: list[Piece], labels: np.ndarray, models: list[Classifier], *parts: Any) -> Fitted:
     start = time.perf_counter()
     images = read_images(pieces)
-    if not (images if isinstance(images, np.ndarray) else images.values).any():
+    if _blank(images).all():
         raise InputError(
             "every training image is described by zeros alone: either the images are flat, "
             "or coding.lambda is so large that every code is zero"
@@ -145,6 +146,7 @@ class _Scored(NamedTuple):
     places: np.ndarray
     arrays: dict[str, np.ndarray]  # each (n_settings, n_images, ...)
     reports: list[dict[str, Any]]
+    blank: int
     fit_seconds: float
     seconds: float
 
@@ -162,8 +164,9 @@ def _score(fitted: Fitted, pieces: list[Piece], final: bool) -> _Scored:
             arrays["scores"].append(scores.astype(np.float32))
         reports.append(report if final else {"converged": report.get("converged", True)})
     places = np.sort(np.concatenate([piece.places for piece in pieces]))
+    blank = int(_blank(images).sum())
     stacked = {name: np.stack(values) for name, values in arrays.items()}
-    return _Scored(places, stacked, reports, fitted.seconds, time.perf_counter() - start)
+    return _Scored(places, stacked, reports, blank, fitted.seconds, time.perf_counter() - start)
 
 
 def _store(table: Collection, group: list[Trial], *batches: _Scored) -> Entry:
@@ -174,4 +177,6 @@ def _store(table: Collection, group: list[Trial], *batches: _Scored) -> Entry:
     }
     seconds = (batches[0].fit_seconds + sum(batch.seconds for batch in batches)) / len(group)
     ids = [trial.id for trial in group]
-    return table.add(arrays, ids=ids, reports=batches[0].reports, seconds=seconds)
+    blank = sum(batch.blank for batch in batches)
+    reports = [{**report, "blank_images": blank} for report in batches[0].reports]
+    return table.add(arrays, ids=ids, reports=reports, seconds=seconds)

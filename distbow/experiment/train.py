@@ -1,0 +1,120 @@
+"""Fitting one recipe to all of a job's images, with the stages and cache that `run` uses."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distbow.cluster.session import Cluster, get
+from distbow.data.dataset import Dataset
+from distbow.data.splits import check_classes
+from distbow.errors import InputError
+from distbow.experiment.context import Context
+from distbow.experiment.experiment import find_dataset
+from distbow.experiment.graph import Training, Vectors, all_images
+from distbow.experiment.job import Job, dotted
+from distbow.experiment.plan import check_feasible
+from distbow.experiment.stages.classification import Trial, run_trials, submit_fit
+from distbow.experiment.training import choose, compute_inputs
+from distbow.metrics import mean_class_accuracy
+from distbow.model.bag import BagOfWords
+from distbow.model.calibration import check_folds, fit_sharpness
+from distbow.model.classifier import BagOfWordsClassifier
+from distbow.model.file import is_model, save_model
+from distbow.registry import to_settings
+from distbow.store.keys import content_key
+from distbow.store.workspace import Workspace
+from distbow.tracking.models import log_model
+from distbow.tracking.tracker import Tracker
+
+
+def train_job(
+    job: Job, output: Path, workspace: Workspace, cluster: Cluster, progress: bool
+) -> dict[str, Any]:
+    """Save the model to `output`, log it, and return the document that `--json` prints."""
+    recipes = {content_key(c.recipe.settings): c.recipe for c in job.configurations}
+    if len(recipes) > 1:
+        keys = dict.fromkeys(key for differs in job.differences() for key in differs)
+        raise InputError(
+            f"a model has one recipe, and this job sweeps {len(recipes)}: set {', '.join(keys)} "
+            "on the command line, or pick a run with --from-run"
+        )
+    _check_output(output)
+    dataset = find_dataset(job, workspace, progress)
+    check_classes(dataset)
+    images = all_images(dataset)
+    training = Training(*recipes.values(), images, images.take(np.arange(0)))
+    check_feasible([training])
+    check_folds(training.folds)
+    cluster.start()
+    tracker, context = Tracker(workspace), Context(workspace, cluster, progress)
+    model, accuracy = context.repairing(lambda: _fit(context, training, dataset))
+    save_model(model, output)
+    classifier = to_settings("classifier", model.classifier_)
+    params = dotted({**training.recipe.settings, "classifier": classifier})
+    key = content_key("model", training.key, dataset.classes)
+    params_logged = {**params, "dataset.digest": dataset.digest}
+    run_id = log_model(tracker, job.name, key, params_logged, accuracy, output)
+    return {
+        "model": str(output),
+        "run_id": run_id,
+        "model_uri": f"runs:/{run_id}/model",
+        "dataset": dataset.to_json(),
+        "params": params,
+        "held_out_accuracy": accuracy,
+        "converged": model.classifier_.report().get("converged", True),
+    }
+
+
+def _check_output(output: Path) -> None:
+    if output.is_dir():
+        raise InputError(f"--output {output} is a folder: name a file, such as model.distbow")
+    if output.exists() and output.stat().st_size and not is_model(output):
+        raise InputError(f"--output {output} exists and is not a model: choose another name")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise InputError(f"cannot write --output {output}: {error.strerror}") from None
+
+
+def _fit(
+    context: Context, training: Training, dataset: Dataset
+) -> tuple[BagOfWordsClassifier, float]:
+    compute_inputs(context, [(training, None)])
+    [choice] = choose(context, [training])
+    source, recipe, classifier = (
+        training.source,
+        training.recipe,
+        training.classifier(choice.setting),
+    )
+    trials = [Trial(source, fit, held_out, classifier) for fit, held_out in training.folds]
+    outcomes = run_trials(context, trials, "classifier")
+    truth = [trial.scored.labels for trial in trials]
+    sharpness = fit_sharpness(truth, [o.scores for o in outcomes if o.scores is not None])
+    predicted = np.concatenate([outcome.predicted for outcome in outcomes])
+    [fitted] = get([submit_fit(context, source, training.images, [classifier], True)])
+    bag = None
+    if isinstance(source, Vectors):
+        codebook = context.codebook(source.words)
+        assert codebook is not None
+        bag = BagOfWords(source.words.codebook, source.coder, source.pooling)
+        bag.use_words(codebook.read("words"))
+    digests = np.frombuffer(bytes.fromhex("".join(dataset.digests)), np.uint8).reshape(-1, 32)
+    trained_on = {"digests": digests, "fingerprints": dataset.fingerprints}
+    model = BagOfWordsClassifier().assemble(
+        recipe.extractor, bag, fitted.models[0], dataset.classes, sharpness, trained_on
+    )
+    return model, mean_class_accuracy(np.concatenate(truth), predicted)
+
+
+def job_of_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
+    """The job behind an MLflow run. A split's run brings the parameters chosen in that split."""
+    key, split = Tracker(workspace).find_run(run_id) if workspace.exists else (None, None)
+    if not key or not (run := workspace.read_record("runs", key)):
+        raise InputError(
+            f"the workspace {workspace.root} has no evaluation run {run_id}: "
+            "take the id from `distbow run --json` or from MLflow"
+        )
+    return {**run["job"], **({} if split is None else run["chosen"][split])}

@@ -1,0 +1,151 @@
+"""One classifier from images to class names."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from distbow.classifiers.base import Classifier, binary_margin
+from distbow.classifiers.choice import FOLDS
+from distbow.classifiers.svm import LinearSVM
+from distbow.codebooks.base import Codebook
+from distbow.coding.base import Coder
+from distbow.data.folds import validation_folds
+from distbow.errors import InputError
+from distbow.features.base import Extractor, as_images
+from distbow.features.descriptors import Descriptors
+from distbow.features.sift import DenseSift
+from distbow.model.bag import BagOfWords
+from distbow.model.calibration import check_folds, fit_sharpness, probabilities
+from distbow.pooling import Pooling
+
+_BATCH_IMAGES = 64
+_BATCH_DESCRIPTORS = 200_000
+
+
+class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
+    """The whole pipeline, without Ray. X is a sequence of image paths or arrays, of any sizes.
+
+    None stands for a job's default. `n_jobs` threads share prediction. Fitted to a split's
+    training files, it predicts what a job with the same settings predicts.
+    """
+
+    def __init__(
+        self,
+        features: Extractor | None = None,
+        codebook: Codebook | None = None,
+        coder: Coder | None = None,
+        pooling: Pooling | None = None,
+        classifier: Classifier | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.features = features
+        self.codebook = codebook
+        self.coder = coder
+        self.pooling = pooling
+        self.classifier = classifier
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Images that share a value of `groups` stay on one side of the inner folds."""
+        images, y = as_images(X), column_or_1d(y)
+        if len(images) != len(y):
+            raise InputError(f"there are {len(images)} images but {len(y)} labels")
+        check_classification_targets(y)
+        # A job's order, so that the same images give the same model however they are listed.
+        digests = np.array([np.frombuffer(_digest(image), np.uint8) for image in images])
+        order = np.lexsort(digests.T[::-1])
+        classes, labels = np.unique(y[order], return_inverse=True)
+        groups = None if groups is None else _renumber(np.asarray(groups)[order])
+        features, classifier = clone(self.features or DenseSift()), self.classifier or LinearSVM()
+        inputs: Any = features.transform([images[i] for i in order])
+        bag = None
+        if not classifier.takes_descriptors:
+            bag = BagOfWords(self.codebook, self.coder, self.pooling).fit(inputs)
+            inputs = bag.transform(inputs)
+        fitted = clone(classifier).fit(inputs, labels, groups)
+        settled = clone(classifier).set_params(**fitted.chosen_)
+        folds = validation_folds(labels, groups, FOLDS, 0)
+        check_folds(folds)
+        scores = [settled.fit(inputs[a], labels[a]).class_scores(inputs[b]) for a, b in folds]
+        sharpness = fit_sharpness([labels[held_out] for _, held_out in folds], scores)
+        return self.assemble(features, bag, fitted, classes, sharpness, {"digests": digests[order]})
+
+    def assemble(
+        self,
+        features: Extractor,
+        bag: BagOfWords | None,
+        classifier: Classifier,
+        classes: Sequence[Any] | np.ndarray,
+        sharpness: float,
+        trained_on: dict[str, np.ndarray],
+    ) -> Self:
+        """Fit to parts that were fitted elsewhere. `trained_on` identifies the training images."""
+        self.features_, self.bag_, self.classifier_ = features, bag, classifier
+        self.classes_, self.sharpness_, self.trained_on_ = (
+            np.asarray(classes),
+            sharpness,
+            trained_on,
+        )
+        return self
+
+    def class_scores(self, X: Any) -> np.ndarray:
+        """The classifier's own scores, (n_images, n_classes)."""
+        return np.concatenate([np.empty((0, len(self.classes_))), *self.score_batches(X)])
+
+    def score_batches(self, X: Any) -> Iterator[np.ndarray]:
+        """`class_scores` a batch at a time, in order and in bounded memory."""
+        check_is_fitted(self)
+        images = as_images(X)
+        batches = (images[i : i + _BATCH_IMAGES] for i in range(0, len(images), _BATCH_IMAGES))
+        threads = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
+        yield from threads(delayed(self._score)(batch) for batch in batches)
+
+    def _score(self, images: list[Any]) -> np.ndarray:
+        scores, waiting = [], []
+        for number, image in enumerate(images, 1):
+            waiting.append(self.features_.describe_all([self.features_.load(image)]))
+            if number == len(images) or sum(len(w.values) for w in waiting) >= _BATCH_DESCRIPTORS:
+                descriptors, waiting = Descriptors.join(waiting), []
+                inputs = descriptors if self.bag_ is None else self.bag_.transform(descriptors)
+                scores.append(self.classifier_.class_scores(inputs))
+        return np.concatenate(scores)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return binary_margin(self.class_scores(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.classes_[self.class_scores(X).argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return probabilities(self.class_scores(X), self.sharpness_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        return tags
+
+
+def _digest(image: Any) -> bytes:
+    if not isinstance(image, str | os.PathLike):
+        return hashlib.sha256(np.asarray(image).tobytes()).digest()
+    try:
+        return hashlib.sha256(Path(image).read_bytes()).digest()
+    except OSError as error:
+        raise InputError(f"{image}: {error.strerror}") from None
+
+
+def _renumber(groups: np.ndarray) -> np.ndarray:
+    """Numbered in order of first appearance, as a data set's groups are."""
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    return first[inverse]
