@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distbow.cli import diagnosing, models
+from distbow.cli import diagnosing, models, reporting
 from distbow.cli.options import Cpus, JobArgument, Json, Overrides, Sweeps, WorkspaceOption
 from distbow.cluster.session import Cluster
 from distbow.store.workspace import DEFAULT, Workspace
@@ -84,6 +84,8 @@ def plan(
 
 for command in (diagnosing.diagnose, models.train, models.predict, models.evaluate):
     app.command()(command)
+for reader in (reporting.report, reporting.compare, reporting.export):
+    app.command()(reader)
 
 
 @app.command()
