@@ -1,7 +1,7 @@
 """The core-seconds that one configuration needs on one split, whatever was cached or shared."""
 
 from distbow.experiment.context import Context
-from distbow.experiment.graph import Features, Source, Vectors
+from distbow.experiment.graph import Features, Source, Vectors, method_key
 from distbow.experiment.stages.classification import Trial
 
 
@@ -13,7 +13,8 @@ def stage_costs(context: Context, final: Trial, validation: list[Trial]) -> dict
     if isinstance(source, Vectors):
         costs["codebook"] = context.cost(source.words)
         costs["coding"] = _stored_cost(context, source, ids)
-    if decomposed := {(t.fit, t.shared) for t in (final, *validation) if t.classifier.decomposer()}:
+    decomposers = [(trial.fit, trial.classifier.decomposer()) for trial in (final, *validation)]
+    if decomposed := {(fit, method_key(method)) for fit, method in decomposers if method}:
         costs["decomposition"] = sum(context.cost(source, *parts) for parts in decomposed)
     if groups := {(*trial.data, trial.shared) for trial in validation}:
         costs["validation"] = sum(context.cost(*group) for group in groups)

@@ -34,6 +34,10 @@ class Trial:
         return method_key(self.classifier)
 
     @property
+    def shared(self) -> str:
+        return repr(self.classifier.shares_with())
+
+    @property
     def data(self) -> tuple[Source, LabelledImages, LabelledImages]:
         return self.source, self.fit, self.scored
 
