@@ -78,11 +78,14 @@ def _sketch(figure: dict[str, Any]) -> list[str]:
             centres, filled = (edges[1:] + edges[:-1]) / 2, counts > 0
             sums = np.histogram(x, edges, weights=y)[0]
             y = np.interp(centres, centres[filled], sums[filled] / counts[filled])
+            if series["mark"] == "scatter":
+                y[~filled] = np.nan
         curves.append(y)
-    low, high = min(map(min, curves)), max(map(max, curves))
+    low, high = min(0, *map(np.nanmin, curves)), max(map(np.nanmax, curves))
     lines = []
     for series, curve in zip(every, curves, strict=True):
-        steps = np.rint((curve - low) / (high - low or 1) * (len(_BARS) - 1)).astype(int)
-        lines.append(f"  {''.join(_BARS[step] for step in steps)}  {series['name']}")
+        steps = np.rint((curve - low) / (high - low or 1) * (len(_BARS) - 1))
+        bars = "".join(" " if np.isnan(step) else _BARS[int(step)] for step in steps)
+        lines.append(f"  {bars}  {series['name']}")
     across = f"  across: {figure['x_label']}, {left:g} to {right:g}"
     return [*lines, across, f"  up: {figure['y_label']}, {low:.3g} to {high:.3g}"]

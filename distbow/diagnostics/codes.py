@@ -24,6 +24,7 @@ def describe_stability(sheet: Sheet, analysis: Analysis, sample: Measurements, _
     means = {cause: mean(sample[cause]) for cause in (*_CAUSES, "switched")}
     total, held = sample["total"], sample["regression"]
     steadier = np.mean(total < total[:, [llc]], axis=0)
+    steadier[llc] = np.nan
 
     def listed(cause: str) -> str:
         return ", ".join(f"{n} {c:.1%}" for n, c in zip(names, means[cause][:, level], strict=True))
@@ -51,8 +52,7 @@ def describe_stability(sheet: Sheet, analysis: Analysis, sample: Measurements, _
         f"{_CHANGE} The two causes do not add up to the whole.",
         ["coder", "noise %", *headings, "new neighbours %", "steadier than LLC %"],
         (
-            [name, noise[j], *(100 * m[i, j] for m in means.values())]
-            + [None if i == llc else 100 * steadier[i, j]]
+            [name, noise[j], *(100 * m[i, j] for m in (*means.values(), steadier))]
             for j in range(len(noise))
             for i, name in enumerate(names)
         ),

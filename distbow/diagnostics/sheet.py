@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Sheet:
     tables: list[dict[str, Any]] = field(default_factory=list)
     figures: list[dict[str, Any]] = field(default_factory=list)
 
-    def find(self, sentence: str, **metrics: float) -> None:
+    def find(self, sentence: str, **metrics: SupportsFloat) -> None:
         self.findings.append(sentence)
         self.metrics |= plain(metrics)
 

@@ -63,7 +63,7 @@ def choose_subject(job: Job) -> Subject:
     # PLC with every component: the gap between the two is what dropping components buys.
     coders["least squares"] = PLC(**{**coders["PLC"].get_params(), "components": k})
     power = next((p.power for *_, p in alike if p.power != 1), _POWER)
-    cells = {"pyramid": pooling.pyramid, "weights": pooling.weights}
+    cells: dict[str, Any] = {"pyramid": pooling.pyramid, "weights": pooling.weights}
     poolings = {
         "sum": Pooling(kind="sum", **cells),
         f"sum, power {power:g}": Pooling(kind="sum", power=power, **cells),
@@ -78,7 +78,7 @@ def choose_subject(job: Job) -> Subject:
 
 def _sweep_notes(job: Job, params: dict[str, Any]) -> list[str]:
     """Says which value was taken of each swept key that the diagnosis depends on."""
-    chosen = {}
+    chosen: dict[str, None] = {}
     for configuration in job.configurations:
         own = f"diagnostics.{configuration.params.get('coding.kind')}."
         for key, value in configuration.params.items():
