@@ -78,15 +78,18 @@ function figureCard(figure, colours) {
   const scale = (log) => (log ? { type: "log", dtick: "D2", minorloglabels: "complete" } : {});
   const categories = { type: "category", dtick: 1, showgrid: false };
   const small = names.size > 40 ? { tickfont: { size: 9 } } : {};
+  const few = [...new Set(figure.series.flatMap((series) => series.x))];
+  const swept = figure.series.every((s) => s.mark === "line") && few.length <= 12;
+  const numbers = { ...scale(figure.log_x), ...(swept && { tickvals: few, ticktext: few.map(String) }) };
   const layout = {
     height: names.size > 12 && !heatmap ? 400 : 320,
-    xaxis: axis(figure.x_label, names.size ? { ...categories, ...small } : scale(figure.log_x)),
+    xaxis: axis(figure.x_label, names.size ? { ...categories, ...small } : numbers),
     yaxis: axis(
       figure.y_label,
       heatmap ? { ...categories, autorange: "reversed" } : scale(figure.log_y),
     ),
     barmode: figure.stacked ? "stack" : "group",
-    showlegend: traces.length > 1 && traces.length <= 20,
+    showlegend: traces.length > 1 && traces.length <= colours.length,
   };
   return card(figure.title, names.size > 20, chart(figure.id, traces, layout), note(figure.note));
 }

@@ -74,20 +74,20 @@ def compare(
         chosen = list(dict.fromkeys(comparisons.find_run(results, run) for run in runs))
         if len(chosen) < 2:
             raise InputError("name two or more different runs, the baseline first, or name none")
-        sets = [(chosen, Study(None, "", chosen, []).names, len(chosen) - 1)]
+        sets = [(chosen, len(chosen) - 1)]
     else:
         boards = Study(None, "", without_repeats(results.runs), []).boards
-        sets = [(b, Study(None, "", b, []).names, comparisons.pairs(b)) for b in boards]
+        sets = [(board, comparisons.pairs(board)) for board in boards]
     if not sets:
         raise InputError("there are diagnostics but no runs to compare: run a job first")
     if as_json:
         print(json.dumps([comparisons.comparison_document(*one) for one in sets]))
         return
-    for members, names, corrected_for in sets:
+    for members, corrected_for in sets:
         if not runs:
             _print(leaderboard(members))
         if len(members) > 1:
-            _print(comparisons.comparison_table(members[0], members, names, corrected_for))
+            _print(comparisons.comparison_table(members[0], members, corrected_for))
 
 
 def _print(table: "Table") -> None:

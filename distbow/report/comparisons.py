@@ -1,7 +1,7 @@
 """Is one run really better than another?"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from distbow.errors import InputError
 from distbow.experiment.jobfile import parse_yaml
 from distbow.experiment.published import means
 from distbow.report.formats import Table, new_table
-from distbow.report.runs import Results, Run, short_names, without_repeats
+from distbow.report.runs import Results, Run, Split, grouped, run_names, without_repeats
 from distbow.report.statistics import judge, over_images, over_splits
 from distbow.tracking.tracker import Tracker
 
@@ -44,9 +44,7 @@ def compare(run: Run, baseline: Run, comparisons: int) -> Comparison:
         )
     differences = np.array([ours[s.key]["accuracy"] - theirs[s.key]["accuracy"] for s in shared])
     if len(shared) > 1:
-        tested = sum(len(split.truth) for split in shared)
-        trained = sum(len(split.record["train"]["labels"]) for split in shared)
-        estimate = over_splits(differences, tested / trained)
+        estimate = over_splits(differences, _test_to_train(shared))
     else:
         [split] = shared
         right, base = (one[split.key]["predicted"] == split.truth for one in (ours, theirs))
@@ -61,14 +59,18 @@ def compare(run: Run, baseline: Run, comparisons: int) -> Comparison:
     return Comparison(estimate.difference, low, high, p, wins, len(shared), verdict)
 
 
+def _test_to_train(splits: Sequence[Split]) -> float:
+    tested = sum(len(split.truth) for split in splits)
+    return tested / sum(len(split.record["train"]["labels"]) for split in splits)
+
+
 def pairs(runs: Sequence[Run]) -> int:
     """A baseline that is picked for its rank could have been any run, so every pair counts."""
     return len(runs) * (len(runs) - 1) // 2
 
 
-def comparison_table(
-    baseline: Run, runs: Sequence[Run], names: Mapping[Run, str], comparisons: int
-) -> Table:
+def comparison_table(baseline: Run, runs: Sequence[Run], comparisons: int) -> Table:
+    names = run_names(runs)
     found = {run: compare(run, baseline, comparisons) for run in runs if run is not baseline}
     rows = [
         [
@@ -81,6 +83,8 @@ def comparison_table(
     notes = ["Each run minus the baseline, in points, on the splits that they share."]
     if any(c.splits > 1 for c in found.values()):
         notes.append("The t test is corrected for overlapping training sets (Nadeau and Bengio).")
+        if (ratio := _test_to_train(baseline.splits)) > 1:
+            notes.append(f"That is cautious with {ratio:.1f} test images to a training image.")
     if any(c.splits == 1 for c in found.values()):
         notes.append("On one split the test is over test images, and holds for that training set.")
     if comparisons > 1:
@@ -97,10 +101,10 @@ def comparison_table(
     )
 
 
-def comparison_document(
-    runs: Sequence[Run], names: Mapping[Run, str], comparisons: int
-) -> dict[str, Any]:
+def comparison_document(runs: Sequence[Run], comparisons: int) -> dict[str, Any]:
     """What `compare --json` prints of some runs, of which the first is the baseline."""
+
+    names = run_names(runs)
 
     def facts(run: Run) -> dict[str, Any]:
         fields = {field: run.record[field] for field in ("params", "protocol", "accuracy")}
@@ -131,8 +135,12 @@ def find_run(results: Results, selector: str) -> Run:
     if len(found) == 1:
         return found[0]
     listed = found or results.runs
-    names = short_names([run.params for run in listed])
-    options = some((f"{r.id} ({r.job}: {n})" for r, n in zip(listed, names, strict=True)), 6)
+    names = {
+        run: name
+        for same in grouped(results.runs, lambda run: run.job)
+        for run, name in run_names(same).items()
+    }
+    options = some(f"{run.id} ({run.job} {names[run]})" for run in listed)
     raise InputError(
         f"{selector!r} matches {count(len(found), 'run')}. Give one run's id, or words and "
         f"KEY=VALUE settings that fit it alone. There are {options or 'none'}"

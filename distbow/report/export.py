@@ -90,9 +90,9 @@ def _file_name(name: str) -> str:
 
 def _study_items(study: Study) -> Iterator[Table | Figure]:
     for number, board in enumerate(study.boards, 1):
-        tables = [leaderboard(board), recall_table(board, study.names)]
+        tables = [leaderboard(board), recall_table(board)]
         if len(board) > 1:
-            tables.append(comparison_table(board[0], board, study.names, pairs(board)))
+            tables.append(comparison_table(board[0], board, pairs(board)))
         for table in tables:
             yield table | {"id": f"{table['id']}-{number}"} if len(study.boards) > 1 else table
     yield from quoted_methods(study.runs)
@@ -113,7 +113,7 @@ def portable_job(run: Run) -> str:
     kept = {key: job["protocol"][key] for key in ("seed", "shuffle_labels", "damage")}
     job |= {"dataset": dataset, "protocol": {"file": "splits.json", **kept}}
     return (
-        f"# Run {run.id} scored {run.percent:.2f}% with distbow {run.record['versions']['distbow']}."
-        "\n# Repeat it with: distbow run job.yaml dataset.path=IMAGES\n"
+        f"# Run {run.id} scored {run.percent:.2f}%. To repeat it:\n"
+        "# distbow run job.yaml dataset.path=IMAGES\n"
         + yaml.safe_dump(job, sort_keys=False, allow_unicode=True, default_flow_style=None)
     )

@@ -93,7 +93,7 @@ def _draw_series(axes: Any, figure: Figure) -> None:
     axes.figure.set_size_inches(max(5.6, 0.14 * len(names)), 3.6)
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)
-    if 1 < len(every) <= 20:
+    if 1 < len(every) <= len(COLOURS):
         labels = [series["name"] for series in every]
         axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 

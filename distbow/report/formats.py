@@ -4,10 +4,11 @@ A table has an `id`, `title`, `note`, `columns` and `rows` of text, numbers and 
 the `decimals` to show of a column, and a column's `footnotes`, such as its protocol.
 """
 
-import csv
 import io
 import re
 from typing import Any
+
+from distbow.spreadsheet import write_csv
 
 Table = dict[str, Any]
 
@@ -60,14 +61,8 @@ def to_csv(table: Table) -> str:
     footnotes = table.get("footnotes", {})
     headings = [f"{c}: {footnotes[c]}" if c in footnotes else c for c in table["columns"]]
     text = io.StringIO()
-    csv.writer(text).writerows(map(_inert, row) for row in [headings, *table["rows"]])
+    write_csv(text, [headings, *table["rows"]])
     return "\ufeff" + text.getvalue()
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run such text as a formula."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
 
 
 def to_markdown(table: Table) -> str:

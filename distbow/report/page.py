@@ -93,7 +93,7 @@ def _study(study: Study, words: Callable[[Run], np.ndarray | None]) -> Document:
         "title": study.title,
         "dataset": {"name": ranked[0].dataset_name if ranked else None, **_sizes(dataset)},
         "runs": [{"id": r.id, "name": study.names[r], "percent": r.percent} for r in ranked],
-        "boards": [_board(board, study) for board in study.boards],
+        "boards": [_board(board) for board in study.boards],
         "quoted": list(map(_shown, quoted_methods(ranked))),
         "sweeps": sweep_figures(study.runs) if study.job else [],
         "times": time_figures(study),
@@ -118,14 +118,12 @@ def _sizes(dataset: Document) -> Document:
     return {"images": dataset["images"], "classes": len(dataset["classes"])}
 
 
-def _board(board: list[Run], study: Study) -> Document:
+def _board(board: list[Run]) -> Document:
     baselines = board[: max(1, _COMPARISONS_A_BOARD // len(board))] if len(board) > 1 else []
     return {
         "protocol": board[0].record["protocol"],
         "leaderboard": _shown(leaderboard(board) | {"footnotes": {}}),
-        "comparisons": [
-            _shown(comparison_table(run, board, study.names, pairs(board))) for run in baselines
-        ],
+        "comparisons": [_shown(comparison_table(run, board, pairs(board))) for run in baselines],
     }
 
 

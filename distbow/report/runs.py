@@ -143,7 +143,7 @@ class Study:
 
     @cached_property
     def names(self) -> dict[Run, str]:
-        return dict(zip(self.runs, short_names([run.params for run in self.runs]), strict=True))
+        return run_names(self.runs)
 
 
 @dataclass(frozen=True)
@@ -263,6 +263,10 @@ def differing(params: Sequence[Params]) -> list[str]:
         if len(values[key]) == 1 and not all(key in one for one in params):
             keys.append(key)
     return sorted(keys, key=lambda key: (key != "coding.kind", not key.endswith(".kind")))
+
+
+def run_names(runs: Sequence[Run]) -> dict[Run, str]:
+    return dict(zip(runs, short_names([run.params for run in runs]), strict=True))
 
 
 def short_names(params: Sequence[Params]) -> list[str]:

@@ -8,7 +8,6 @@ from distbow.report.figures import COLOURS, Figure, new_figure
 from distbow.report.runs import Run, Study, differing, grouped, short_names
 
 _ACCURACY = "accuracy %"
-_HEAT_MAPS_A_PAIR = 4
 _TIMED_RUNS = 30
 _NO_AXES = ("protocol.seed", "codebook.seed", "protocol.splits")
 
@@ -19,7 +18,7 @@ def sweep_figures(runs: Sequence[Run]) -> list[Figure]:
     axes = [key for key in keys if _slices(runs, key)]
     figures = [_curve(runs, key) for key in axes]
     for across, down in itertools.combinations(axes, 2):
-        figures += _heat_maps(runs, across, down)
+        figures += _heat_maps(runs, across, down)[: 4 if len(axes) == 2 else 1]
     return figures
 
 
@@ -67,7 +66,7 @@ def _accuracies(runs: Sequence[Run]) -> dict[str, list[float]]:
 
 def _heat_maps(runs: Sequence[Run], across: str, down: str) -> list[Figure]:
     slices, figures = _slices(runs, across, down), []
-    for number, (name, same) in enumerate(slices[:_HEAT_MAPS_A_PAIR], 1):
+    for number, (name, same) in enumerate(slices, 1):
         cells = {(run.params[across], run.params[down]): run.percent for run in same}
         xs, ys = (sorted(set(values)) for values in zip(*cells, strict=True))
         series = {
@@ -77,10 +76,10 @@ def _heat_maps(runs: Sequence[Run], across: str, down: str) -> list[Figure]:
             "y": [f"{y:g}" for y in ys],
             "z": [[cells.get((x, y)) for x in xs] for y in ys],
         }
-        note = f"Grid {number} of {len(slices)}, highest first." if len(slices) > 1 else ""
+        note = f"Number {number} of {len(slices)} such grids, by peak." if len(slices) > 1 else ""
         figure_id = f"grid-{across}-{down}-{number}"
         figures.append(
-            new_figure(figure_id, f"Accuracy of {name}", across, down, [series], note=note)
+            new_figure(figure_id, f"Accuracy % with {name}", across, down, [series], note=note)
         )
     return figures
 

@@ -1,11 +1,19 @@
 """The tables of results."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from distbow.report.formats import Table, new_table
-from distbow.report.runs import Run, differing, grouped, percent, short_names, without_repeats
+from distbow.report.runs import (
+    Run,
+    differing,
+    grouped,
+    percent,
+    run_names,
+    short_names,
+    without_repeats,
+)
 
 PICKED = "best, picked on test images"
 
@@ -68,7 +76,8 @@ def quoted_methods(runs: Sequence[Run]) -> list[Table]:
     return [table] if rows else []
 
 
-def recall_table(board: Sequence[Run], names: Mapping[Run, str]) -> Table:
+def recall_table(board: Sequence[Run]) -> Table:
+    names = run_names(board)
     columns = [f"{names[run]} ({run.id})" for run in board]
     rows = [
         [name, *(percent(run.record["classes"][number]["recall"]) for run in board)]
