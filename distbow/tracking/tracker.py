@@ -87,7 +87,9 @@ class Tracker:
         found = self.client.get_experiment_by_name(name)
         if found is None:
             location = f"{artifact_root(self._workspace)}/{content_key(name)[:12]}"
-            return str(self.client.create_experiment(name, artifact_location=location))
+            # Without this tag the UI opens on its pages for language models.
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            return str(self.client.create_experiment(name, location, kind))
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)

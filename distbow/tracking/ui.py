@@ -19,9 +19,8 @@ def serve_ui(workspace: Workspace, port: int) -> NoReturn:
     except OSError as error:
         raise InputError(f"port {port} cannot be used ({error.strerror}): give --port") from None
     prepare_database(workspace)
-    print(
-        f"MLflow will be at http://127.0.0.1:{port} (Ctrl-C ends it)", file=sys.stderr, flush=True
-    )
+    address = f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"
+    print(f"MLflow will be at {address} (Ctrl-C ends it)", file=sys.stderr, flush=True)
     options = {
         "--backend-store-uri": tracking_uri(workspace),
         "--default-artifact-root": artifact_root(workspace),
