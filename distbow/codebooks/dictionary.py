@@ -94,9 +94,9 @@ def _descend(
             for other in entries:
                 overlaps[atom, np.uintp(words[other])] += weight * codes[other]
     moves, use = np.zeros_like(atoms), np.diag(overlaps).copy()
-    for atom in np.flatnonzero(use):
+    for atom in np.flatnonzero(use).astype(np.uintp):
         pull = pulls[atom].copy()
-        for earlier in range(atom):
+        for earlier in range(np.intp(atom)):
             overlap = overlaps[atom, earlier]
             if overlap:
                 for feature in range(n_features):

@@ -7,12 +7,11 @@ keeps the first condition, and admits atoms that break the second by the step of
 leaves. An atom in the span of the active ones therefore just replaces one of them. Every step
 lowers the objective, and the solver ends only when no condition is broken by more than rounding.
 
-The search for such atoms is float32, on products x W' that may be approximate within a known slack.
-A product is made exact before anything is decided on it, and the steps are float64.
+The search for such atoms is float32, like G and x W'. The steps are float64.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -25,32 +24,25 @@ from distbow.kernels.lanes import (
     lowest_bit,
     mask_less,
     multiply_add,
-    pad_columns,
     padded,
     smallest,
     splat,
     store,
-    total,
     where_less,
-)
-from distbow.kernels.nearest import list_below
-from distbow.kernels.products import (
-    ROWS,
-    WORD_BLOCK,
-    PackedWords,
-    pack_words,
-    score_buffers,
-    score_rows,
 )
 
 _MOST_ATOMS = 8192
 _TOLERANCE = 1e-6  # of the gradient, as a share of the size of its terms
 _LEAST_PIVOT = 1e-7  # as a share of an atom's squared norm: G is only known to float32
-_GREEDY = 16  # with more active atoms a scan is dear, and each one admits several
+_BLOCK = 8 * WIDTH  # eight running sums keep the multipliers busy
+_PANEL, _TILE = 2 * WIDTH, 4  # the same eight, as atoms by descriptors
+_LONG = 32  # from this length a vectorised dot product repays its set-up
+_BATCH = 48  # descriptors whose products stay in cache
 
 # Steps allocate nothing, and counting references to their arrays would cost more than they do.
 _step = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)
 
+Pair = tuple[Any, Any]  # of Lanes
 Solutions = tuple[np.ndarray, np.ndarray, np.ndarray]  # sparse rows: offsets, atoms, weights
 
 
@@ -63,30 +55,30 @@ def check_atoms(n_atoms: int) -> None:
 
 
 class Lasso:
-    """Codes descriptors over (n_atoms, n_features) atoms."""
+    """Codes descriptors over (n_atoms, n_features) atoms, each regardless of the others."""
 
     def __init__(self, atoms: np.ndarray) -> None:
-        shape = padded(len(atoms), WORD_BLOCK), padded(atoms.shape[1])
-        self._atoms = _aligned(atoms, shape)
-        self._packed = pack_words(self._atoms, np.zeros(shape[0]))
-        exact = atoms.astype(np.float64)
-        self._gram = _aligned(exact @ exact.T, (shape[0], shape[0]))
+        size, n_features = padded(len(atoms), _BLOCK), atoms.shape[1]
+        exact = np.pad(atoms.astype(np.float64), ((0, size - len(atoms)), (0, 0)))
+        panels = exact.reshape(-1, _PANEL, n_features).transpose(0, 2, 1).reshape(-1, _PANEL)
+        self._panels = _aligned(panels, panels.shape).reshape(-1, n_features, _PANEL)
+        self._gram = _aligned(exact @ exact.T, (size, size))
 
     def solve(self, descriptors: np.ndarray, penalty: float, positive: bool) -> Solutions:
-        descriptors = pad_columns(descriptors)
-        if descriptors.shape[1] != self._atoms.shape[1]:
-            raise ValueError(f"cannot code {descriptors.shape} over {self._atoms.shape}")
-        problem = _problem(self._gram, self._atoms, penalty, positive)
-        return _solve_all(problem, descriptors, self._packed)
+        if descriptors.shape[1] != self._panels.shape[1]:
+            raise ValueError(f"atoms have {self._panels.shape[1]} values: {descriptors.shape}")
+        problem = _problem(self._gram, penalty, positive)
+        descriptors = np.ascontiguousarray(descriptors, np.float32)
+        products = _aligned(np.empty((0, 0)), (_BATCH, len(self._gram)))
+        return _solve_all(problem, descriptors, self._panels, products)
 
 
 def solve_on_gram(gram: np.ndarray, products: np.ndarray, penalty: float) -> Solutions:
     """Signed codes from G (n_atoms, n_atoms) and x W' (n_vectors, n_atoms) alone."""
-    size = padded(len(gram), WORD_BLOCK)
-    no_atoms = np.zeros((size, 0), np.float32)
-    problem = _problem(_aligned(gram, (size, size)), no_atoms, penalty, False)
-    scores = _aligned(-products, (len(products), size))
-    return _solve_all(problem, scores, pack_words(np.zeros((1, WIDTH)), np.zeros(1)))
+    size = padded(len(gram), _BLOCK)
+    problem = _problem(_aligned(gram, (size, size)), penalty, False)
+    nothing = np.empty((len(products), 0), np.float32), np.empty((0, 0, _PANEL), np.float32)
+    return _solve_all(problem, *nothing, _aligned(products, (len(products), size)))
 
 
 def _aligned(matrix: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -100,16 +92,15 @@ def _aligned(matrix: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 class _Problem(NamedTuple):
     gram: np.ndarray
-    atoms: np.ndarray  # without columns if the products are exact already
     norms: np.ndarray
     radius: float  # the largest norm
     penalty: float
     positive: bool
 
 
-def _problem(gram: np.ndarray, atoms: np.ndarray, penalty: float, positive: bool) -> _Problem:
-    norms = np.sqrt(gram.diagonal())
-    return _Problem(gram, atoms, norms, float(norms.max()), float(penalty), bool(positive))
+def _problem(gram: np.ndarray, penalty: float, positive: bool) -> _Problem:
+    norms = np.sqrt(gram.diagonal(), dtype=np.float64)
+    return _Problem(gram, norms, float(norms.max()), float(penalty), bool(positive))
 
 
 class _Active(NamedTuple):
@@ -136,27 +127,20 @@ def _room_for(capacity: int) -> _Active:
 
 
 @kernel
-def _solve_all(problem: _Problem, inputs: np.ndarray, packed: PackedWords) -> Solutions:
-    """`inputs` are descriptors, or -x W' (which is overwritten) if the problem has no atoms."""
-    n_atoms = len(problem.gram)
-    offsets = np.zeros(len(inputs) + 1, np.int64)
-    atoms, weights = np.empty(8 * len(inputs), np.int32), np.empty(8 * len(inputs), np.float32)
-    active = _room_for(40)
-    gradient, found = np.empty((1, n_atoms), np.float32), np.empty(n_atoms + WIDTH, np.int32)
-    buffers = score_buffers(packed)
-    rows, _, _, approximate, bounds = buffers
-    for i in range(len(inputs)):
-        if problem.atoms.shape[1]:
-            row = i % ROWS
-            if row == 0:
-                for offset in range(0, min(ROWS, len(inputs) - i) * rows.shape[1], WIDTH):
-                    store(rows, offset, load(inputs, i * rows.shape[1] + offset))
-                score_rows(packed, buffers)
-            x, scores, slack = rows[row], approximate[row], bounds[row]
-        else:
-            x, scores, slack = rows[0, :0], inputs[i], np.float32(0)
+def _solve_all(
+    problem: _Problem, descriptors: np.ndarray, panels: np.ndarray, products: np.ndarray
+) -> Solutions:
+    """`products` is room for a batch's x W' or, if there are no panels, holds them all."""
+    n_descriptors = len(descriptors)
+    offsets = np.zeros(n_descriptors + 1, np.int64)
+    atoms, weights = np.empty(n_descriptors, np.int32), np.empty(n_descriptors, np.float32)
+    active, slopes = _room_for(40), np.empty(len(problem.gram), np.float32)
+    for i in range(n_descriptors):
+        row = i % len(products)
+        if row == 0:
+            _multiply(descriptors[i : i + len(products)], panels, products)
         while True:
-            size = _solve(problem, x, scores, slack, active, gradient, found)
+            size = _solve(problem, products[row], active, slopes)
             if size >= 0:
                 break
             active = _room_for(2 * len(active.atoms))
@@ -172,96 +156,97 @@ def _solve_all(problem: _Problem, inputs: np.ndarray, packed: PackedWords) -> So
 
 
 @_step
-def _solve(
-    problem: _Problem,
-    x: np.ndarray,
-    scores: np.ndarray,
-    slack: float,
-    active: _Active,
-    gradient: np.ndarray,
-    found: np.ndarray,
-) -> int:
-    """The number of non-zeros, or -1 if `active` is too small. `scores` are about -x W'."""
+def _multiply(descriptors: np.ndarray, panels: np.ndarray, products: np.ndarray) -> None:
+    """x W'. Unlike in BLAS, the rounding of a row does not depend on its place in the batch."""
+    n_features, last, pitch = descriptors.shape[1], len(descriptors) - 1, products.shape[1]
+    for panel in range(len(panels)):
+        for row in range(0, len(descriptors), _TILE):
+            w, x = descriptors[row], descriptors[min(row + 1, last)]
+            y, z = descriptors[min(row + 2, last)], descriptors[min(row + 3, last)]
+            a = b = c = d = (splat(0), splat(0))
+            for i in range(np.uintp(n_features)):
+                start = (panel * n_features + np.intp(i)) * _PANEL
+                a, b = _add_pair(a, w[i], panels, start), _add_pair(b, x[i], panels, start)
+                c, d = _add_pair(c, y[i], panels, start), _add_pair(d, z[i], panels, start)
+            for i, pair in enumerate((a, b, c, d)):
+                store(products, (row + i) * pitch + panel * _PANEL, pair[0])
+                store(products, (row + i) * pitch + panel * _PANEL + WIDTH, pair[1])
+
+
+@_step
+def _add_pair(sums: Pair, weight: float, values: np.ndarray, start: int) -> Pair:
+    return (
+        multiply_add(weight, load(values, start), sums[0]),
+        multiply_add(weight, load(values, start + WIDTH), sums[1]),
+    )
+
+
+@_step
+def _solve(problem: _Problem, products: np.ndarray, active: _Active, slopes: np.ndarray) -> int:
+    """The number of non-zeros, or -1 if `active` is too small."""
     size = 0
     while True:
-        best = _scan(problem, scores, active, size, gradient)
+        lowest, blocks = _scan(problem, products, active, size, slopes)
         terms = 0.0
         for i in range(np.uintp(size)):
             terms += abs(active.weights[i]) * problem.norms[active.atoms[i]]
         least = _TOLERANCE * (problem.penalty + terms * problem.radius)
-        excess = -gradient[0, best] - problem.penalty
-        greedy = size < _GREEDY and excess > least
-        least = max(least, (excess - slack) / 2)
-        settled = True
-        for attempt in range(0 if greedy else 1, 2):
-            found[0], count = best, 1
-            if attempt:
-                count = list_below(gradient, 0, np.float32(slack - least - problem.penalty), found)
-            for place in range(np.uintp(count)):
-                atom = np.uintp(found[place])
-                score = _exact_score(problem.atoms, atom, x) if len(x) else scores[atom]
-                if abs(score - scores[atom]) - gradient[0, atom] < problem.penalty + least / 2:
-                    continue
+        # A scan costs more as the active set grows, so it then admits several lanes' best atoms.
+        for attempt in range(1 + size // 4):
+            steepest = smallest(lowest)
+            excess = -steepest - problem.penalty
+            admitted = excess > least
+            if admitted:
                 if size == len(active.atoms):
                     return -1
-                size, admitted = _admit(problem, active, size, atom, score, least)
-                settled &= not admitted
-            if not settled:
-                break
-        if settled:
-            return size
+                block = np.intp(smallest(where_less(steepest, lowest, np.inf, blocks)))
+                others = 0
+                for shift in range(0, _BLOCK // 2, WIDTH):
+                    others |= mask_less(steepest, load(slopes, block + shift)) << shift
+                atom = np.uintp(block + lowest_bit(~others))
+                size, admitted = _admit(problem, active, size, atom, products[atom], least)
+            if attempt == 0:
+                if not admitted:
+                    return size
+                least = max(least, excess / 4)
+            lowest = where_less(steepest, lowest, lowest, 0)
 
 
 @_step
 def _scan(
-    problem: _Problem,
-    scores: np.ndarray,
-    active: _Active,
-    size: int,
-    gradient: np.ndarray,
-) -> int:
-    """Fill `gradient` with each atom's slope along its better allowed sign; return the steepest."""
+    problem: _Problem, products: np.ndarray, active: _Active, size: int, slopes: np.ndarray
+) -> Pair:
+    """Fill `slopes` with the gradient along each atom's better allowed sign.
+
+    Returns each lane's lowest slope, and where the half block that holds it starts.
+    """
     gram, flip = problem.gram, splat(1 if problem.positive else -1)
-    lowest, where = splat(np.inf), splat(0)
-    for block in range(0, len(scores), WORD_BLOCK):
-        a, b = load(scores, block), load(scores, block + WIDTH)
-        c, d = load(scores, block + 2 * WIDTH), load(scores, block + 3 * WIDTH)
+    lowest, blocks = splat(np.inf), splat(0)
+    for block in range(0, len(gram), _BLOCK):
+        zero = splat(0), splat(0)
+        a, b = _add_pair(zero, -1, products, block), _add_pair(zero, -1, products, block + 32)
+        c, d = _add_pair(zero, -1, products, block + 64), _add_pair(zero, -1, products, block + 96)
         for i in range(np.uintp(size)):
-            weight, start = splat(active.weights[i]), np.intp(active.atoms[i]) * len(gram) + block
-            a = multiply_add(weight, load(gram, start), a)
-            b = multiply_add(weight, load(gram, start + WIDTH), b)
-            c = multiply_add(weight, load(gram, start + 2 * WIDTH), c)
-            d = multiply_add(weight, load(gram, start + 3 * WIDTH), d)
-        a, b, c, d = min(a, a * flip), min(b, b * flip), min(c, c * flip), min(d, d * flip)
-        store(gradient, block, a)
-        store(gradient, block + WIDTH, b)
-        store(gradient, block + 2 * WIDTH, c)
-        store(gradient, block + 3 * WIDTH, d)
-        low = min(min(a, b), min(c, d))
-        lowest, where = min(low, lowest), where_less(low, lowest, block, where)
-    steepest = smallest(lowest)
-    block = np.intp(smallest(where_less(steepest, lowest, len(scores) - WORD_BLOCK, where)))
-    others = 0
-    for shift in range(0, WORD_BLOCK, WIDTH):
-        others |= mask_less(steepest, load(gradient, block + shift)) << shift
-    return block + lowest_bit(~others | (1 << 63))
-
-
-@_step
-def _exact_score(atoms: np.ndarray, atom: int, x: np.ndarray) -> float:
-    sums = splat(0)
-    for offset in range(0, len(x), WIDTH):
-        sums = multiply_add(load(x, offset), load(atoms, np.intp(atom) * len(x) + offset), sums)
-    return -total(sums)
+            weight, at = active.weights[i], np.intp(active.atoms[i]) * len(gram) + block
+            a, b = _add_pair(a, weight, gram, at), _add_pair(b, weight, gram, at + 32)
+            c, d = _add_pair(c, weight, gram, at + 64), _add_pair(d, weight, gram, at + 96)
+        for start, half in ((block, a + b), (block + _BLOCK // 2, c + d)):
+            low = splat(np.inf)
+            for i, gradient in enumerate(half):
+                slope = min(gradient, gradient * flip)
+                store(slopes, start + i * WIDTH, slope)
+                low = min(low, slope)
+            lowest, blocks = min(low, lowest), where_less(low, lowest, start, blocks)
+    return lowest, blocks
 
 
 @_step
 def _admit(
-    problem: _Problem, active: _Active, size: int, atom: int, score: float, least: float
+    problem: _Problem, active: _Active, size: int, atom: int, product: float, least: float
 ) -> tuple[int, bool]:
     """Make `atom` active if it breaks its condition by more than `least`. Returns the new size."""
     atoms, signs, weights, factor, column, direction = active
-    slope, present = np.float64(score), False
+    slope, present = -np.float64(product), False
     for i in range(np.uintp(size)):
         column[i] = problem.gram[atoms[i], atom]
         slope += weights[i] * column[i]
@@ -279,13 +264,16 @@ def _admit(
             direction[i] = 0
         for row in range(n):
             along = 0.0
-            for i in range(n):
-                along += factor[row, i] * column[i]
+            if size < _LONG:
+                for i in range(n):
+                    along += factor[row, i] * column[i]
+            else:
+                along = _long_dot(factor[row], column, n)
             pivot -= along * along
             for i in range(n):
                 direction[i] += along * factor[row, i]
         pivot = max(pivot, _LEAST_PIVOT * energy)
-        step, leaving = excess / pivot, -1
+        step, leaving = excess / pivot, np.intp(-1)
         for i in range(n):
             if step * sign * signs[i] * direction[i] > abs(weights[i]):
                 step, leaving = abs(weights[i] / direction[i]), np.intp(i)
@@ -302,6 +290,14 @@ def _admit(
         factor[n, i], factor[i, n] = -scale * direction[i], 0
     factor[n, n], atoms[n], signs[n], weights[n] = scale, atom, sign, sign * weight
     return size + 1, True
+
+
+@njit(cache=True, nogil=True, _nrt=False, fastmath={"reassoc", "contract"})
+def _long_dot(left: np.ndarray, right: np.ndarray, n: int) -> float:
+    product = 0.0
+    for i in range(n):
+        product += left[i] * right[i]
+    return product
 
 
 @_step
