@@ -19,6 +19,7 @@ def run(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     workspace: str | Path = DEFAULT,
     cpus: int | None = None,
+    address: str | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Run a job, on the caller's Ray if there is one, and return one row a configuration.
@@ -26,7 +27,7 @@ def run(
     `job` is what the command line takes, or a mapping of sections. `overrides` and `sweep` have
     dotted keys. The frame's `attrs["document"]` is all that `distbow run --json` prints.
     """
-    with Cluster(cpus) as cluster:
+    with Cluster(cpus, address) as cluster:
         document = run_job(load_job(job, overrides, sweep), Workspace(workspace), cluster, progress)
     frame = pd.DataFrame(
         {

@@ -11,7 +11,7 @@ class Executor:
     """Runs each piece at once, in this process. The runner's subclass builds Dask graphs."""
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Handle:
-        """`function(*arguments)`. Arguments may be handles, and the function must not alter them."""
+        """`function(*arguments)`. Arguments may be handles, and must not be altered."""
         return function(*arguments)
 
     def keep(self, handles: Sequence[Handle]) -> list[Handle]:

@@ -42,7 +42,7 @@ class Method(BaseEstimator):
 
     @classmethod
     def schema(cls) -> type[BaseModel]:
-        return _schema(cls)
+        return _schema(cls)  # type: ignore[arg-type]  # a class is hashable
 
     def check_parameters(self) -> None:
         try:

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,10 @@ from distbow.experiment.job import load_job
 from distbow.experiment.runner import run_job
 from distbow.store.workspace import Workspace
 from distbow.tracking.database import prepare_database
+
+# The tests use their own Ray and MLflow, whatever the shell points at.
+for variable in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+    os.environ.pop(variable, None)
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -33,7 +38,7 @@ def caltech4():
 def cluster():
     """One embedded Ray for the whole run."""
     with Cluster(2) as embedded:
-        assert embedded.cpus == 2
+        embedded.connect()
         yield embedded
 
 

@@ -90,7 +90,7 @@ def test_a_resolved_job_loads_as_itself():
         ("codng.K=5", "did you mean coding"),
         ("K=5", "did you mean coding.K"),
         ("protocol.damage.shar=1", "did you mean protocol.damage.share"),
-        ("coding.kind=lcc", "did you mean llc"),
+        ("coding.kind=LLC", "did you mean llc"),
         ("coding.K=0", "coding.K is 0: .*greater than or equal to 1"),
         ("coding.K=five", "coding.K is five: .*integer"),
         ("coding.K=true", "coding.K is true"),

@@ -7,6 +7,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
 from distbow import LinearSVM
+from distbow.classifiers import streamed_svm, svm
 from distbow.metrics import class_figures, confusion_matrix, mean_class_accuracy, spread
 
 
@@ -63,3 +64,18 @@ def test_figures_match_scikit_learn():
 def test_spread_is_the_sample_deviation_and_one_split_has_none():
     assert spread([0.5, 0.7, 0.9])["std"] == pytest.approx(0.2)
     assert spread([0.5])["std"] is None
+
+
+@pytest.mark.parametrize("n_classes", [2, 19])
+@pytest.mark.parametrize("kept_bytes", [0, 10**9])
+def test_the_streamed_solver_finds_the_same_optimum(monkeypatch, n_classes, kept_bytes):
+    rng = np.random.default_rng(0)
+    y = np.concatenate([np.arange(n_classes), rng.integers(n_classes, size=200) // 2])
+    X = np.maximum(rng.normal(size=(n_classes, 50))[y] + 2 * rng.normal(size=(len(y), 50)), 0) / 10
+    expected = LinearSVM().fit(X, y).class_scores(X)
+    monkeypatch.setattr(svm, "_GRAM_IMAGES", 10)
+    monkeypatch.setattr(streamed_svm, "BLOCK_BYTES", 4 * 50 * 64)
+    monkeypatch.setattr(streamed_svm, "KEPT_BYTES", kept_bytes)
+    streamed = LinearSVM().fit(X, y)
+    assert streamed.converged_
+    np.testing.assert_allclose(streamed.class_scores(X), expected, atol=0.05)

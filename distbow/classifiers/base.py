@@ -16,6 +16,15 @@ from distbow.features.descriptors import Descriptors
 from distbow.method import Memo, Method
 
 
+class StreamedVectors:
+    """Training vectors that are read a slice of rows at a time, for a classifier that `streams`."""
+
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        raise NotImplementedError
+
+
 class Classifier(ClassifierMixin, Method):
     """A subclass writes `_fit` and `_score`, and reads its parameters through `setting`.
 
@@ -47,6 +56,10 @@ class Classifier(ClassifierMixin, Method):
         """JSON facts about the fit that belong in the results, such as convergence."""
         return {}
 
+    def streams(self, n_images: int, n_features: int) -> bool:
+        """Whether, at this size, `_fit` would rather take `StreamedVectors` than an array."""
+        return False
+
     def working_bytes(self, n_images: int, n_values: int) -> int:
         """Roughly the memory that fitting needs, where the training set has n_values numbers."""
         return 4 * n_values + 8 * n_images**2
@@ -77,6 +90,8 @@ class Classifier(ClassifierMixin, Method):
             self.n_features_in_ = X.n_features
             if len(X) != len(y):
                 raise InputError(f"there are {len(X)} images but {len(y)} labels")
+        elif isinstance(X, StreamedVectors):
+            self.n_features_in_ = X.shape[1]
         else:
             X, y = validate_data(self, X, y, **_checks(memo))
         check_classification_targets(y)

@@ -42,6 +42,10 @@ class Collaborative(Classifier):
             "blank_shares_": np.bincount(labels, ~X.any(axis=1)) / sizes,
         }
 
+    def _adopt(self, factors: dict[str, Any]) -> None:
+        for name, value in factors.items():
+            setattr(self, name, value)
+
     def _evidence(self, X: np.ndarray, rule: str, key: Hashable, memo: Memo) -> np.ndarray:
         """(n_dictionaries, n_images, n_classes) shares. `key` names the dictionaries."""
         gamma = self.setting("gamma")
@@ -98,7 +102,7 @@ class CRC(Collaborative):
         check_distinct(X)
         self.atoms_ = remember(memo, "crc atoms", lambda: X[None])
         gram = remember(memo, "gram", lambda: X @ X.T)
-        vars(self).update(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
+        self._adopt(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         return self._settle_blanks(self._evidence(X, "residual", "crc", memo)[0])
@@ -142,7 +146,7 @@ class LowRankCollaborative(DecomposedClassifier, Collaborative):
         def factor() -> dict[str, Any]:
             return self._factor(X, labels, np.array([part @ part.T for part in self.atoms_]))
 
-        vars(self).update(remember(memo, (self.decomposer().memo_key, "factors"), factor))
+        self._adopt(remember(memo, (self.decomposer().memo_key, "factors"), factor))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         evidence = self._evidence(X, self.setting("rule"), self.decomposer().memo_key, memo)

@@ -52,9 +52,11 @@ class DecomposedClassifier(Classifier):
                 lambda: decomposer.decompose([X[rows] for rows in members], Executor()),
             )
             atoms = np.empty((2, *X.shape), np.float32)
-            for rows, part in zip(members, parts, strict=True):
+            facts = []
+            for rows, part in zip(members, parts, strict=True):  # they may arrive one by one
                 atoms[0, rows], atoms[1, rows] = part.low_rank, part.sparse
-            return atoms, [part.facts for part in parts]
+                facts.append(part.facts)
+            return atoms, facts
 
         atoms, self.facts_ = remember(memo, (decomposer.memo_key, "atoms"), gather)
         return atoms

@@ -1,4 +1,4 @@
-"""Linear SVM, solved on the Gram matrix."""
+"""Linear SVM, solved on the Gram matrix where that is small enough."""
 
 from typing import Annotated, Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from distbow.classifiers.base import Classifier
+from distbow.classifiers.streamed_svm import BLOCK_BYTES, KEPT_BYTES, solve_streamed
 from distbow.kernels.lanes import kernel
 from distbow.method import Memo, remember
 
@@ -13,6 +14,7 @@ Cost = Annotated[float, Field(gt=0, description="Weight of training errors again
 
 _TOLERANCE = 1e-3
 _MAX_EPOCHS = 20_000
+_GRAM_IMAGES, _GRAM_BYTES = 8192, 2_000_000_000  # larger training sets are streamed
 
 
 class LinearSVM(Classifier):
@@ -28,6 +30,10 @@ class LinearSVM(Classifier):
     C: Cost = 10.0
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
+        if self.streams(*X.shape):
+            solution = solve_streamed(X, labels, _ridge(labels, self.setting("C")))
+            self.coef_, self.intercept_, self.converged_ = solution
+            return
         gram = remember(memo, "gram", lambda: X @ X.T)
         weights, self.intercept_, self.converged_ = solve_svms(gram, labels, self.setting("C"))
         self.coef_ = weights.astype(np.float32) @ X
@@ -35,20 +41,33 @@ class LinearSVM(Classifier):
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         return X @ self.coef_.T + self.intercept_
 
+    def streams(self, n_images: int, n_features: int) -> bool:
+        return n_images > _GRAM_IMAGES or 4 * n_images * n_features > _GRAM_BYTES
+
+    def working_bytes(self, n_images: int, n_values: int) -> int:
+        if self.streams(n_images, n_values // n_images):
+            return KEPT_BYTES + 3 * BLOCK_BYTES
+        return super().working_bytes(n_images, n_values)
+
     def report(self) -> dict[str, Any]:
         return {"converged": self.converged_}
+
+
+def _ridge(labels: np.ndarray, cost: float) -> np.ndarray:
+    """What the squared loss adds to the diagonal of the dual problem: 1 / (2 C s_i)."""
+    sizes = np.bincount(labels)
+    return np.asarray(len(sizes) * sizes[labels] / (2 * cost * len(labels)))
 
 
 def solve_svms(
     gram: np.ndarray, labels: np.ndarray, cost: float
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """`(weights, intercepts, converged)`: class c scores weights[c] . k(x, train) + intercepts[c]."""
+    """`(weights, intercepts, converged)`: x scores weights @ k(train, x) + intercepts."""
     means = gram.mean(axis=1, dtype=np.float64)
     centred = gram - means[:, None].astype(np.float32)
     centred -= (means - means.mean() - 1).astype(np.float32)
-    sizes = np.bincount(labels)
-    ridge = len(sizes) * sizes[labels] / (2 * cost * len(labels))
-    n_problems = 1 if len(sizes) == 2 else len(sizes)
+    ridge, n_classes = _ridge(labels, cost), labels.max() + 1
+    n_problems = 1 if n_classes == 2 else n_classes
     solutions = [
         _descend(centred, np.where(labels == c, 1.0, -1.0), ridge) for c in range(n_problems)
     ]

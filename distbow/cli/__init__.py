@@ -2,9 +2,11 @@
 
 import os
 import signal
+import sqlite3
 import sys
 
 from distbow.errors import InputError
+from distbow.locations import is_storage_error, redact
 
 
 def main() -> None:
@@ -16,8 +18,11 @@ def main() -> None:
     try:
         app(prog_name="distbow")
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(redact(f"error: {error}"), file=sys.stderr)
         sys.exit(2)
-    except OSError as error:
-        print(f"failed: {error}", file=sys.stderr)
+    except Exception as error:
+        if not is_storage_error(error) and not isinstance(error, sqlite3.OperationalError):
+            raise
+        print(redact(f"failed: {error}"), file=sys.stderr)
+        print("Finished work is kept, and the same command resumes it.", file=sys.stderr)
         sys.exit(1)

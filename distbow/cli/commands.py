@@ -2,17 +2,24 @@
 
 import json
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from distbow.cli import diagnosing, models, reporting
-from distbow.cli.options import Cpus, JobArgument, Json, Overrides, Sweeps, WorkspaceOption
+from distbow.cli import diagnosing, models, operations, reporting
+from distbow.cli.options import (
+    Address,
+    Cpus,
+    JobArgument,
+    Json,
+    Overrides,
+    Sweeps,
+    WorkspaceOption,
+    read_job,
+)
 from distbow.cluster.session import Cluster
 from distbow.store.workspace import DEFAULT, Workspace
-
-if TYPE_CHECKING:
-    from distbow.experiment.job import Job
 
 app = typer.Typer(
     help="Evaluate and compare bag-of-visual-words image classifiers. Try: distbow run demo",
@@ -24,13 +31,6 @@ app = typer.Typer(
 )
 
 
-def _load(job: str, overrides: list[str] | None, sweeps: list[str] | None) -> "Job":
-    from distbow.experiment.job import load_job
-    from distbow.experiment.jobfile import parse_overrides, parse_sweeps
-
-    return load_job(job, parse_overrides(overrides or []), parse_sweeps(sweeps or []))
-
-
 @app.command()
 def run(
     job: JobArgument,
@@ -38,6 +38,7 @@ def run(
     sweep: Sweeps = None,
     workspace: WorkspaceOption = DEFAULT,
     cpus: Cpus = None,
+    address: Address = None,
     per_class: Annotated[
         bool, typer.Option("--per-class", help="Add each class's recall.")
     ] = False,
@@ -45,13 +46,13 @@ def run(
 ) -> None:
     """Evaluate a job and record it in MLflow."""
     opened = Workspace(workspace)
-    with Cluster(cpus) as cluster:
+    with Cluster(cpus, address) as cluster:
         if not opened.exists:
             cluster.start()  # nothing can be cached, so let Ray boot during the imports
         from distbow.cli.tables import command_name, print_results
         from distbow.experiment.runner import run_job
 
-        document = run_job(_load(job, overrides, sweep), opened, cluster, progress=True)
+        document = run_job(read_job(job, overrides, sweep), opened, cluster, progress=True)
     if as_json:
         print(json.dumps(document))
         return
@@ -69,23 +70,29 @@ def plan(
     sweep: Sweeps = None,
     workspace: WorkspaceOption = DEFAULT,
     cpus: Cpus = None,
+    address: Address = None,
     as_json: Json = False,
 ) -> None:
     """Show a job's stages, cache hits, and the disk and memory it needs."""
     from distbow.cli.tables import print_plan
     from distbow.experiment.runner import plan_job
 
-    document = plan_job(_load(job, overrides, sweep), Workspace(workspace), Cluster(cpus), True)
+    with Cluster(cpus, address) as cluster:
+        document = plan_job(read_job(job, overrides, sweep), Workspace(workspace), cluster, True)
     if as_json:
         print(json.dumps(document))
     else:
         print_plan(document)
 
 
-for command in (diagnosing.diagnose, models.train, models.predict, models.evaluate):
+_OTHERS: list[Callable[..., None]] = [
+    *(operations.submit, operations.status, operations.stop, diagnosing.diagnose),
+    *(models.train, models.predict, models.evaluate),
+    *(reporting.report, reporting.compare, reporting.export, operations.cache, operations.fetch),
+]
+for command in _OTHERS:
     app.command()(command)
-for reader in (reporting.report, reporting.compare, reporting.export):
-    app.command()(reader)
+app.command(hidden=True)(operations.submitted)
 
 
 @app.command()

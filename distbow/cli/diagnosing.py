@@ -7,7 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
-from distbow.cli.options import Cpus, JobArgument, Json, Overrides, WorkspaceOption
+from distbow.cli.options import (
+    Address,
+    Cpus,
+    JobArgument,
+    Json,
+    Overrides,
+    WorkspaceOption,
+    read_job,
+)
 from distbow.cluster.session import Cluster
 from distbow.store.workspace import DEFAULT, Workspace
 
@@ -27,17 +35,16 @@ def diagnose(
     seed: Annotated[int, typer.Option(min=0, help="Seeds the sample and the noise.")] = 0,
     workspace: WorkspaceOption = DEFAULT,
     cpus: Cpus = None,
+    address: Address = None,
     as_json: Json = False,
 ) -> None:
     """Test the significance, collinearity and stability of a job's local codes."""
     from distbow.cli.tables import command_name
     from distbow.experiment.diagnosis import diagnose_job
-    from distbow.experiment.job import load_job
-    from distbow.experiment.jobfile import parse_overrides
     from distbow.report.figures import save_figure
 
-    loaded, opened = load_job(job, parse_overrides(overrides or [])), Workspace(workspace)
-    with Cluster(cpus) as cluster:
+    loaded, opened = read_job(job, overrides, None), Workspace(workspace)
+    with Cluster(cpus, address) as cluster:
         document = diagnose_job(loaded, opened, cluster, save_figure, sample, seed, progress=True)
     if as_json:
         print(json.dumps(document))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distbow.cli.options import Cpus, Json, Overrides, WorkspaceOption
+from distbow.cli.options import Address, Cpus, Json, Overrides, WorkspaceOption
 from distbow.cluster.session import Cluster
 from distbow.errors import InputError
 from distbow.store.workspace import DEFAULT, Workspace
@@ -37,6 +37,7 @@ def train(
     ] = None,
     workspace: WorkspaceOption = DEFAULT,
     cpus: Cpus = None,
+    address: Address = None,
     as_json: Json = False,
 ) -> None:
     """Fit a model to all of a job's labelled images."""
@@ -57,17 +58,15 @@ def train(
         source = job
     else:
         raise InputError("give a JOB, such as a folder of images, or --from-run ID")
-    with Cluster(cpus) as cluster:
+    with Cluster(cpus, address) as cluster:
         document = train_job(
             load_job(source, parse_overrides(items)), output, opened, cluster, True
         )
     if as_json:
         print(json.dumps(document))
         return
-    print(f"Saved {output}, and logged it in MLflow as {document['model_uri']}")
-    print(
-        f"Accuracy on the images held out for calibration: {percent(document['held_out_accuracy'])}%"
-    )
+    print(f"Saved {output}. In MLflow: {document['model_uri'] or 'not logged'}")
+    print(f"Accuracy on images held out for calibration: {percent(document['held_out_accuracy'])}%")
     print("That is a check, not a test: `run` and `evaluate` give figures to quote.")
     if not document["converged"]:
         print("Warning: the classifier's solver did not converge.")

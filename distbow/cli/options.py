@@ -1,9 +1,11 @@
 """Arguments and options that several commands share."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from distbow.experiment.job import Job
 
 JobArgument = Annotated[
     str,
@@ -21,9 +23,23 @@ Sweeps = Annotated[
     typer.Option("--sweep", metavar="KEY=V1,V2", help="Compare these values. Repeat for a grid."),
 ]
 WorkspaceOption = Annotated[
-    Path, typer.Option("--workspace", metavar="DIR", help="Holds the results, cache and MLflow.")
+    str,
+    typer.Option(
+        "--workspace", metavar="DIR", help="A folder or s3:// prefix for results and cache."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 Cpus = Annotated[
     int | None, typer.Option("--cpus", min=1, help="Cores to use; all of them by default.")
 ]
+Address = Annotated[
+    str | None,
+    typer.Option("--address", metavar="HOST:PORT", help="Join this Ray cluster, or `auto`."),
+]
+
+
+def read_job(job: str, overrides: list[str] | None, sweeps: list[str] | None) -> "Job":
+    from distbow.experiment.job import load_job
+    from distbow.experiment.jobfile import parse_overrides, parse_sweeps
+
+    return load_job(job, parse_overrides(overrides or []), parse_sweeps(sweeps or []))

@@ -22,7 +22,7 @@ Jobs = Annotated[
 _RUN = "A run's id, or words that fit it alone, such as 'plc max K=5'."
 
 
-def _load(workspace: Path, jobs: list[str] | None) -> "Results":
+def _load(workspace: str, jobs: list[str] | None) -> "Results":
     from distbow.report.runs import load_results
 
     results = load_results(Workspace(workspace), jobs or [])

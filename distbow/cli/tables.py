@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
-from distbow.tracking.tracker import describe
+from distbow.tracking.runs import describe
 
 
 def command_name() -> str:
@@ -83,7 +83,7 @@ def print_results(document: dict[str, Any], per_class: bool) -> None:
 def print_plan(document: dict[str, Any]) -> None:
     stages = document["stages"]
     print_table(
-        ["stage", "unit", "to compute", "cached", "disk, at most"],
+        ["stage", "unit", "to compute", "cached", "disk"],
         (
             [name, s["unit"], f"{s['compute']:,}", f"{s['cached']:,}", decimal(s["disk_bytes"])]
             for name, s in stages.items()
@@ -91,7 +91,7 @@ def print_plan(document: dict[str, Any]) -> None:
         2,
     )
     print(f"\nConfigurations: {len(document['configurations'])}")
-    print(f"New disk space: at most {decimal(sum(s['disk_bytes'] for s in stages.values()))}")
+    print(f"New disk space: about {decimal(sum(s['disk_bytes'] for s in stages.values()))}")
     print(f"Memory: about {decimal(document['memory_bytes'])}")
 
 

@@ -24,7 +24,7 @@ _LEAN_SERVICES = {
     "RAY_task_events_report_interval_ms": "0",
 }
 # Ray runs one task a core. Freed arrays are kept for reuse, as fresh memory is slow to touch.
-_WORKERS = {
+WORKER_VARIABLES = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -37,7 +37,7 @@ _WORKERS = {
 class EmbeddedRay:
     """Boots in a child process from construction on; `connect` waits for it."""
 
-    def __init__(self, cpus: int) -> None:
+    def __init__(self, cpus: int, memory: int) -> None:
         # Ray's socket paths go in here and must be short, which $TMPDIR often is not.
         folder = self._folder = Path(tempfile.mkdtemp(prefix="distbow-", dir="/tmp"))
         # Ray probes cloud metadata addresses unless its HOME holds this file.
@@ -47,8 +47,8 @@ class EmbeddedRay:
         imports = os.pathsep.join(map(os.path.abspath, sys.path))  # a new HOME would hide ~/.local
         private = {"HOME": str(folder), "PYTHONPATH": imports}
         self._head = subprocess.Popen(
-            [sys.executable, "-P", "-m", "distbow.cluster.head", str(folder), str(cpus)],
-            env={**os.environ, **self._settings, **_LEAN_SERVICES, **_WORKERS, **private},
+            [sys.executable, "-P", "-m", "distbow.cluster.head", *map(str, (folder, cpus, memory))],
+            env={**os.environ, **self._settings, **_LEAN_SERVICES, **WORKER_VARIABLES, **private},
             cwd=folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -44,10 +44,13 @@ def row_blocks(
 ) -> list[Handle]:
     """A delayed matrix as the float32 blocks of a Dask array, with these numbers of rows."""
     array = da.from_delayed(matrix, (sum(heights), width), np.float32)
-    blocks = array.rechunk((tuple(heights), (width,)), method="tasks").map_blocks(
-        np.multiply, np.float32(scale), dtype=np.float32
-    )
+    blocks = array.rechunk((tuple(heights), (width,)), method="tasks")
+    blocks = blocks.map_blocks(_scaled, scale, meta=np.empty((0, 0), np.float32))
     return list(blocks.to_delayed().ravel())
+
+
+def _scaled(block: np.ndarray, scale: float) -> np.ndarray:
+    return np.asarray(block, np.float32) if scale == 1 else block * np.float32(scale)
 
 
 class _Bound:

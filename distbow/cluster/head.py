@@ -1,4 +1,4 @@
-"""The child process that holds embedded Ray: `python -m distbow.cluster.head FOLDER CPUS`.
+"""The child process that holds embedded Ray: `python -m distbow.cluster.head FOLDER CPUS BYTES`.
 
 It prints Ray's address, and ends all of Ray as soon as its standard input closes. That happens
 however the parent ends, `kill -9` included.
@@ -14,6 +14,8 @@ import traceback
 from pathlib import Path
 
 import psutil
+
+_STORE_BYTES = 750_000_000  # of shared memory a core
 
 
 def _end(folder: Path) -> None:
@@ -31,13 +33,15 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def _start(folder: Path, cpus: int) -> None:
+def _start(folder: Path, cpus: int, memory: int) -> None:
     try:
         import ray
 
         context = ray.init(
             address="local",
             num_cpus=cpus,
+            object_store_memory=min(cpus * _STORE_BYTES, memory // 5),  # more spills to disk
+            _memory=memory // 2,  # for the fits that run at once; one larger than this runs alone
             include_dashboard=False,
             log_to_driver=False,
             _temp_dir=str(folder),
@@ -50,7 +54,7 @@ def _start(folder: Path, cpus: int) -> None:
 
 
 if __name__ == "__main__":
-    arguments = Path(sys.argv[1]), int(sys.argv[2])
+    arguments = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
     threading.Thread(target=_start, args=arguments, daemon=True).start()
     sys.stdin.buffer.read()
     _end(arguments[0])

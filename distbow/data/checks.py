@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+import signal
 import struct
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +18,16 @@ from distbow.data.fingerprints import FINGERPRINT_BYTES, fingerprint
 from distbow.data.index import Index, is_settled, stamp
 from distbow.data.pixels import grey_samples
 from distbow.errors import InputError
+from distbow.locations import locate_path
+from distbow.watchdog import deadline, fatal_image, image_seconds
 
 # Large JPEGs are checked at a reduced size, of at least twice this side.
 CHECK_SIDE = 256
-# Each thread may hold a whole decoded photo.
-MAX_THREADS = 4
-FILES_PER_TASK = 32
+# Each process may hold a whole decoded photo.
+MAX_PROCESSES = 8
+FILES_PER_TASK = 64
 FILES_PER_COMMIT = 1024
+_IDLE_SECONDS = 10  # ends the processes of a parent that was killed
 
 # A record is the SHA-256, height, width and fingerprint, then the problem if there is one.
 _HEAD = struct.Struct(f"<32sII{FINGERPRINT_BYTES}s")
@@ -39,22 +45,30 @@ class Checked:
 
 
 def check_images(
-    paths: Sequence[str | Path], cache: Path | None = None, progress: bool = False
+    paths: Sequence[str | Path],
+    cache: Path | None = None,
+    progress: bool = False,
+    remote: Mapping[str, str] | None = None,
 ) -> Checked:
-    """The SHA-256, (height, width), fingerprint and readability of each file."""
+    """The SHA-256, (height, width), fingerprint and readability of each file.
+
+    If the files are on an object store, `remote` has the stamp of each.
+    """
     index = Index(cache)
-    here = str(Path.cwd())
+    here = "" if remote else str(Path.cwd())
+    stamps = {os.fsencode(path): stamped for path, stamped in (remote or {}).items()}
     keys = [os.fsencode(os.path.join(here, path)) for path in paths]  # noqa: PTH118 (speed)
     known = index.get(keys)
     records: dict[bytes, bytes] = {}
     for key, (stamped, record) in known.items():
         try:
-            if stamp(os.stat(key)) == stamped:  # noqa: PTH116 (speed)
+            if (stamps.get(key) or stamp(os.stat(key))) == stamped:  # noqa: PTH116 (speed)
                 records[key] = record
         except OSError:
             continue
     if changed := [key for key in dict.fromkeys(keys) if key not in records]:
-        records |= _check_changed(changed, known, index, progress)
+        files = [_File(key, known.get(key, ("", b""))[1], stamps.get(key)) for key in changed]
+        records |= _check_changed(files, index, progress)
 
     ordered = [records[key] for key in keys]
     heads = np.frombuffer(b"".join(record[: _HEAD.size] for record in ordered), np.uint8)
@@ -71,21 +85,23 @@ def check_images(
     )
 
 
-def _check_changed(
-    keys: list[bytes], known: dict[bytes, tuple[str, bytes]], index: Index, progress: bool
-) -> dict[bytes, bytes]:
+class _File(NamedTuple):
+    path: bytes
+    earlier: bytes  # its record before it changed
+    remote_stamp: str | None
+
+
+_Row = tuple[bytes, str, bytes]  # path, stamp, record
+
+
+def _check_changed(files: list[_File], index: Index, progress: bool) -> dict[bytes, bytes]:
     from tqdm import tqdm
 
-    def check(start: int) -> list[tuple[bytes, str, bytes]]:
-        batch = keys[start : start + FILES_PER_TASK]
-        return [(key, *_check_file(key, known.get(key, ("", b""))[1])) for key in batch]
-
     records: dict[bytes, bytes] = {}
-    unsaved: list[tuple[bytes, str, bytes]] = []
-    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
-    bar = tqdm(total=len(keys), desc="checking", unit="image", delay=0.5, disable=not progress)
+    unsaved: list[_Row] = []
+    bar = tqdm(total=len(files), desc="checking", unit="image", delay=2, disable=not progress)
     try:
-        for rows in pool.map(check, range(0, len(keys), FILES_PER_TASK)):
+        for rows in _check_apart(files):
             records.update((key, record) for key, _, record in rows)
             unsaved += rows
             bar.update(len(rows))
@@ -93,26 +109,76 @@ def _check_changed(
                 index.put(unsaved)
                 unsaved = []
     finally:
-        pool.shutdown(cancel_futures=True)
         bar.close()
         index.put(unsaved)
     return records
 
 
-def _check_file(path: bytes, earlier: bytes) -> tuple[str, bytes]:
+def _check_apart(files: list[_File]) -> Iterator[list[_Row]]:
+    """Decode in other processes, so that a file that crashes or hangs one can be named."""
+    from joblib import cpu_count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    check = partial(_check_batch, image_seconds())
+    suspects = 0  # after a crash, so many files go one at a time through one process
+    while files:
+        size, now = (1, files[:suspects]) if suspects else (FILES_PER_TASK, files)
+        batches = [now[start : start + size] for start in range(0, len(now), size)]
+        processes = 1 if suspects else min(MAX_PROCESSES, cpu_count(), len(batches))
+        pool = ProcessPoolExecutor(
+            processes,
+            timeout=_IDLE_SECONDS,
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
+            env={"OPENCV_FOR_THREADS_NUM": "1"},
+        )
+        done = 0
+        try:
+            for rows in pool.map(check, batches):
+                done += len(rows)
+                yield rows
+            suspects = 0
+        except BrokenExecutor:
+            if suspects:
+                yield [(files[done].path, "", _unreadable(fatal_image()))]
+                done += 1
+            suspects = 0 if suspects else 2 * processes * FILES_PER_TASK
+        finally:
+            pool.shutdown(kill_workers=True)
+        files = files[done:]
+
+
+def _check_batch(seconds: int, files: list[_File]) -> list[_Row]:
+    rows = []
+    for file in files:
+        with deadline(seconds):
+            rows.append((file.path, *_check_file(file)))
+    return rows
+
+
+def _unreadable(reason: str, digest: bytes = b"") -> bytes:
+    return _HEAD.pack(digest, 0, 0, b"") + reason.encode()
+
+
+def _read(file: _File) -> tuple[str, bytes]:
+    if file.remote_stamp:
+        return file.remote_stamp, locate_path(file.path.decode()).read_bytes()
+    with open(file.path, "rb", buffering=0) as opened:  # noqa: PTH123 (speed)
+        status = os.fstat(opened.fileno())
+        return stamp(status) if is_settled(status) else "", opened.readall()
+
+
+def _check_file(file: _File) -> tuple[str, bytes]:
     """A file's record, and the stamp under which to trust it: none if that could mislead."""
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (speed)
-            status = os.fstat(file.fileno())
-            stamped = stamp(status) if is_settled(status) else ""
-            data = file.readall()
+        stamped, data = _read(file)
     except OSError as error:
-        return "", _HEAD.pack(b"", 0, 0, b"") + str(error.strerror).lower().encode()
+        return "", _unreadable(str(error.strerror or error).lower())
     digest = hashlib.sha256(data).digest()
-    if earlier.startswith(digest):
-        return stamped, earlier
+    if file.earlier.startswith(digest):
+        return stamped, file.earlier
     try:
         pixels, size = decode_pixels(data, CHECK_SIDE)
         return stamped, _HEAD.pack(digest, *size, fingerprint(grey_samples(pixels), size))
     except InputError as error:
-        return stamped, _HEAD.pack(digest, 0, 0, b"") + str(error).encode()
+        return stamped, _unreadable(str(error), digest)

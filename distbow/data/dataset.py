@@ -143,7 +143,7 @@ def load_dataset(spec: DatasetSpec, cache: Path, progress: bool = False) -> Data
     cache = Path(cache).absolute()
     listing = list_files(spec, cache, progress)
     entries = listing.entries
-    checked = check_images([entry.path for entry in entries], cache, progress)
+    checked = check_images([entry.path for entry in entries], cache, progress, listing.stamps)
     skipped = _unreadable(entries, checked, spec.skip_unreadable)
     rows, duplicates, conflicts = _one_of_each(entries, checked)
     if not rows:

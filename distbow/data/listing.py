@@ -32,6 +32,8 @@ class Listing:
     layout: str
     """How the labels were read, in words."""
     ignored: list[str] = field(default_factory=list)
+    stamps: dict[str, str] = field(default_factory=dict)
+    """For each file on an object store, a text that changes whenever the file does."""
 
 
 def part_named(name: str) -> str | None:

@@ -46,10 +46,14 @@ SOURCES = {
 
 def fetch(name: str, cache: Path, progress: bool = False) -> Path:
     """The folder of a named data set, downloading it (or writing `digits` to `cache`) once."""
-    if name == "digits":
-        return _digits(cache / "digits")
+    return _digits(cache / "digits") if name == "digits" else download(name, progress)
+
+
+def download(name: str, progress: bool) -> Path:
     if name not in SOURCES:
-        raise InputError(f"no data set is named {name!r}; there are {', '.join(SOURCES)}, digits")
+        raise InputError(
+            f"no data set to download is named {name!r}; there are {', '.join(SOURCES)}"
+        )
     import pooch
 
     source = SOURCES[name]

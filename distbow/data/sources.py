@@ -10,30 +10,36 @@ from distbow.data.folders import read_folder
 from distbow.data.label_list import read_label_list
 from distbow.data.listing import Entry, Listing
 from distbow.data.named import SOURCES, fetch
+from distbow.data.remote import list_remote
 from distbow.data.spec import SUBFOLDERS, DatasetSpec
 from distbow.data.wording import count, printable, some
 from distbow.errors import InputError
+from distbow.locations import is_url, locate_path
 
 
 def list_files(spec: DatasetSpec, cache: Path, progress: bool) -> Listing:
     """The files of the selected classes, with their declared groups."""
     if spec.path is None:
-        path = fetch(str(spec.name), cache, progress)
+        listing = _list_local(fetch(str(spec.name), cache, progress), spec, cache)
+    elif is_url(spec.path):
+        listing = list_remote(locate_path(spec.path), cache, lambda p: _list_local(p, spec, cache))
     else:
-        path = spec.path.expanduser()
-        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    if path.is_dir():
-        listing = read_folder(path, spec, cache)
-    elif not path.exists():
-        raise InputError(f"no such folder or file: {spec.path}")
-    elif is_archive(path):
-        listing = read_folder(unpacked(path, cache), spec, cache)
-    else:
-        listing = read_label_list(path, spec)
+        listing = _list_local(spec.path.expanduser(), spec, cache)
     listing.entries = _select_classes(listing.entries, spec)
     if spec.groups:
         listing.entries = _declare_groups(listing.entries, spec.groups)
     return listing
+
+
+def _list_local(path: Path, spec: DatasetSpec, cache: Path) -> Listing:
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    if path.is_dir():
+        return read_folder(path, spec, cache)
+    if not path.exists():
+        raise InputError(f"no such folder or file: {spec.path}")
+    if is_archive(path):
+        return read_folder(unpacked(path, cache), spec, cache)
+    return read_label_list(path, spec)
 
 
 def _composed(name: str) -> str:

@@ -1,17 +1,20 @@
 """What every stage needs: the cache, the cluster, and an account of the work done."""
 
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from tqdm import tqdm
 
 from distbow.cluster.session import Cluster
 from distbow.experiment.graph import Features, Node, Source, Words, method_key
-from distbow.store.entries import Collection, DamagedEntryError, Entry, Index, discard
+from distbow.locations import is_storage_error, redact
+from distbow.store.entries import Collection, DamagedEntryError, Entry, Index, discard, written_at
 from distbow.store.keys import content_key
+from distbow.store.leases import Lease
 from distbow.store.workspace import Workspace
 
 T = TypeVar("T")
@@ -28,6 +31,10 @@ UNITS = {
 }
 
 
+_FRESH_DAMAGE = 5  # so many entries damaged since the job began mean that the store is failing
+_OUTAGE_SECONDS, _RETRY_SECONDS = 600, 3
+
+
 def _key(parts: tuple[Node | str, ...]) -> str:
     return content_key(*(part if isinstance(part, str) else part.key for part in parts))
 
@@ -39,9 +46,22 @@ class Context:
         self.computed: Counter[str] = Counter()
         self._codebooks: dict[Words, Entry] = {}
         self._indexes: dict[Source, Index] = {}
+        self._lease: Lease | None = None
+
+    def __enter__(self) -> Self:
+        """Inside the block, pruning leaves alone what this context has used."""
+        self.workspace.create()
+        self._lease = Lease(self.workspace)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._lease:
+            self._lease.release()
 
     def collection(self, kind: str, *parts: Node | str) -> Collection:
         key = _key(parts)
+        if self._lease:
+            self._lease.use(kind, key)
         return Collection(self.workspace.cache / kind / key)
 
     def codebook(self, words: Words) -> Entry | None:
@@ -79,9 +99,17 @@ class Context:
     @contextmanager
     def stage(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
         """Time a stage and show its progress. Call what this yields with the work just done."""
-        _ = self.cluster.cpus  # waiting for Ray is no part of a stage
+        if self._lease:
+            self._lease.publish()
+        self.cluster.connect()  # waiting for Ray is no part of a stage
         start = time.perf_counter()
-        bar = tqdm(total=total, desc=f"{name:<10}", unit=UNITS[name], disable=not self.progress)
+        bar = tqdm(
+            total=total,
+            desc=f"{name:<10}",
+            unit=UNITS[name],
+            disable=not self.progress,
+            mininterval=0.1 if sys.stderr.isatty() else 5,
+        )
 
         def advance(count: int) -> None:
             self.computed[name] += count
@@ -94,15 +122,27 @@ class Context:
             self.seconds[name] += time.perf_counter() - start
 
     def repairing(self, work: Callable[[], T]) -> T:
-        """Do work that computes whatever is missing, again after each damaged entry it meets."""
+        """Do work that computes whatever is missing, again after a damaged entry or an outage."""
+        started, fresh = time.time(), 0
+        give_up, done = 0.0, -1
         while True:
-            started = time.time_ns()
             try:
                 return work()
             except DamagedEntryError as error:
-                path, written = error.args
-                if written > started:
-                    raise OSError(f"{path} was damaged as soon as it was written") from error
+                [path] = error.args
+                if (fresh := fresh + (written_at(path) > started)) >= _FRESH_DAMAGE:
+                    raise OSError(f"new data keeps being damaged, the last at {path}") from error
                 discard(path)
-                self._codebooks.clear()
-                self._indexes.clear()
+            except Exception as error:
+                if done != self.computed.total():  # work went on since the last outage
+                    give_up, done = time.time() + _OUTAGE_SECONDS, self.computed.total()
+                passing = is_storage_error(error) and not isinstance(error, PermissionError)
+                if not (self.workspace.remote and passing) or time.time() > give_up:
+                    raise
+                print(
+                    f"The store failed, and will be tried again: {redact(str(error))}",
+                    file=sys.stderr,
+                )
+                time.sleep(_RETRY_SECONDS)
+            self._codebooks.clear()
+            self._indexes.clear()

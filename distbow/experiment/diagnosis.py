@@ -79,7 +79,8 @@ def diagnose_job(
     tracker = Tracker(workspace)
     if record is None:
         draws, files = _draw(words, size, seed), sides.record["train"]["files"]
-        sheet = context.repairing(lambda: _analyse(context, words, analysis, draws, files))
+        with context:
+            sheet = context.repairing(lambda: _analyse(context, words, analysis, draws, files))
         sheet.findings[:0] = subject.notes
         record = {"key": key, "name": job.name, "dataset": dataset.to_json(), "params": params}
         record |= asdict(sheet)
@@ -131,7 +132,7 @@ def _analyse(
         )
         task = partial(cluster.submit, _measure, analysis, codebook)
         tasks = ((at, [task(shard, rows, [draws[i] for i in at])]) for shard, rows, at in batches)
-        for places, [results] in cluster.completed(tasks, 3 * cluster.cpus):
+        for places, [results] in cluster.completed(tasks, 3):
             for place, result in zip(places, results, strict=True):
                 parts[place] = result
                 advance(len(draws[place].rows))

@@ -4,8 +4,10 @@ import sys
 from dataclasses import dataclass
 from typing import Self
 
+from distbow.cluster.session import in_ray_job
 from distbow.data.dataset import Dataset, load_dataset
 from distbow.data.splits import make_splits
+from distbow.errors import InputError
 from distbow.experiment.graph import Evaluation, Training, all_images, sides_of
 from distbow.experiment.job import Job
 from distbow.experiment.plan import check_feasible
@@ -20,8 +22,10 @@ class Experiment:
     evaluations: list[list[Evaluation]]
 
     @classmethod
-    def prepare(cls, job: Job, workspace: Workspace, progress: bool) -> Self:
-        dataset = find_dataset(job, workspace, progress)
+    def prepare(
+        cls, job: Job, workspace: Workspace, progress: bool, dataset: Dataset | None = None
+    ) -> Self:
+        dataset = dataset or find_dataset(job, workspace, progress)
         images = all_images(dataset)
         sides = {
             protocol: [
@@ -43,8 +47,13 @@ class Experiment:
 
 def find_dataset(job: Job, workspace: Workspace, progress: bool) -> Dataset:
     """Load the job's images, and say what was found."""
+    if in_ray_job() and "runtime_resources" in workspace.root.parts:
+        raise InputError(
+            f"the workspace {workspace.root} is in this Ray job's temporary folder, and would be "
+            "lost: give --workspace a shared folder or s3://BUCKET/PREFIX"
+        )
     workspace.create()
-    dataset = load_dataset(job.dataset, workspace.cache / "data", progress)
+    dataset = load_dataset(job.dataset, workspace.local / "cache" / "data", progress)
     if progress:
         sides = dict.fromkeys(c.recipe.extractor.max_side for c in job.configurations)
         lines = dict.fromkeys(line for side in sides for line in dataset.describe(side))

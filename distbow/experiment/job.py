@@ -22,6 +22,7 @@ from distbow.experiment.recipe import (
     section_class,
     validate,
 )
+from distbow.locations import locate_path
 from distbow.registry import METHODS, default_kind
 from distbow.store.keys import content_key
 
@@ -56,6 +57,32 @@ class Job:
     overridden: frozenset[str]
     published: tuple[Published, ...] = ()
 
+    def dataset_settings(self) -> Section:
+        """With a path that holds from any folder."""
+        settings = self.dataset.model_dump(mode="json", exclude_defaults=True)
+        return settings | (
+            {"path": str(locate_path(self.dataset.path))} if self.dataset.path else {}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "dataset": self.dataset_settings(),
+            "configurations": [configuration.settings for configuration in self.configurations],
+            "overridden": sorted(self.overridden),
+            "published": [figure.model_dump(mode="json") for figure in self.published],
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Job":
+        return cls(
+            saved["name"],
+            DatasetSpec(**saved["dataset"]),
+            [_configuration(settings) for settings in saved["configurations"]],
+            frozenset(saved["overridden"]),
+            read_published(saved["published"]),
+        )
+
     def differences(self) -> list[dict[str, Any]]:
         """For each configuration, the parameters that set it apart: swept or overridden ones."""
         values: dict[str, set[str]] = {}
@@ -67,6 +94,11 @@ class Job:
             keys = ["coding.kind", "classifier.kind"]
         keys += [key for key in values if key in self.overridden and key not in keys]
         return [{k: c.params[k] for k in keys if k in c.params} for c in self.configurations]
+
+
+def _configuration(settings: Settings) -> Configuration:
+    protocol = validate(Protocol, settings.get("protocol", {}), "protocol")
+    return Configuration(protocol, build_recipe(settings))
 
 
 def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -109,16 +141,11 @@ def load_job(
     if any(point["dataset"] != points[0]["dataset"] for point in points):
         raise InputError("a job has one data set: `dataset` cannot be swept")
     dataset = validate(DatasetSpec, points[0]["dataset"], "dataset")
-    configurations = [
-        Configuration(
-            validate(Protocol, point.get("protocol", {}), "protocol"), build_recipe(point)
-        )
-        for point in points
-    ]
+    configurations = [_configuration(point) for point in points]
     distinct = {content_key(c.settings): c for c in configurations}
     if not overrides and not sweep:
         check_keys(published, {key for c in configurations for key in c.params})
-    name = name or (dataset.path.resolve().name if dataset.path else dataset.name)
+    name = name or (locate_path(dataset.path).resolve().name if dataset.path else dataset.name)
     return Job(
         str(name).strip() or "images",
         dataset,

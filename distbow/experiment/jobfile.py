@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from distbow.errors import InputError
+from distbow.locations import is_url
 
 
 class _Loader(yaml.SafeLoader):
@@ -59,6 +60,8 @@ def read_job(job: str | Path) -> dict[str, Any]:
     path, shipped = Path(job).expanduser(), shipped_jobs()
     if job in shipped:
         return {"name": job, **parse_yaml(shipped[str(job)].read_bytes(), str(job))}
+    if is_url(job):
+        return {"dataset": {"path": str(job)}}
     if not path.exists():
         hint = (
             "" if len(path.parts) > 1 else f", and no shipped job: {suggestion(path.stem, shipped)}"

@@ -1,11 +1,13 @@
 """What a job needs, and which of that the cache lacks."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import psutil
+from rich.filesize import decimal
 
+from distbow.classifiers.base import Classifier
 from distbow.errors import InputError
 from distbow.experiment.context import Context
 from distbow.experiment.graph import (
@@ -17,6 +19,10 @@ from distbow.experiment.graph import (
     Vectors,
     Words,
 )
+
+#: What the driver and Ray's services take, and what a worker takes before it has any data.
+SERVICE_BYTES, WORKER_BYTES = 1_000_000_000, 400_000_000
+_DISTINCT = 0.3  # of the words that an image's codes use in a cell, about this share are distinct
 
 Images = dict[str, Image]
 #: Trainings, each with the further images that it will score.
@@ -69,19 +75,21 @@ def plan_work(demand: Demand, context: Context | None = None) -> Work:
     return Work({k: images for k, images in missing.items() if images}, list(codebooks), vectors)
 
 
-def classifier_bytes(training: Training) -> int:
+def fit_bytes(source: Source, images: LabelledImages, classifier: Classifier) -> int:
     """Roughly the memory that one fit takes."""
-    source, images = training.source, training.images
     if isinstance(source, Vectors):
         n_values = len(images) * source.length
     else:
         n_values = source.total(images) * source.extractor.n_features
-    return training.recipe.classifier.working_bytes(len(images), n_values)
+    return classifier.working_bytes(len(images), n_values)
+
+
+def training_bytes(training: Training) -> int:
+    return fit_bytes(training.source, training.images, training.recipe.classifier)
 
 
 def check_feasible(trainings: Iterable[Training]) -> None:
     """Refuse, before any work, what would fail later."""
-    memory = psutil.virtual_memory().total
     for training in trainings:
         if isinstance(training.source, Vectors):
             words = training.source.words
@@ -96,16 +104,32 @@ def check_feasible(trainings: Iterable[Training]) -> None:
                 f"classifier.{', '.join(names)} cannot be chosen by validation, because no class "
                 "has two separate training images: give each one value"
             )
-        if (needed := classifier_bytes(training)) > memory:
+
+
+def check_room(context: Context, trainings: Iterable[Training], work: Work) -> None:
+    """Refuse what cannot fit in a node's memory or on the workspace's disk."""
+    memory = context.cluster.node_bytes
+    for training in trainings:
+        if (needed := training_bytes(training) + SERVICE_BYTES) > memory:
             raise InputError(
                 f"classifier {training.recipe.settings['classifier']['kind']} needs about "
-                f"{needed / 1e9:.0f} GB for {len(training.images):,} training images, and this "
-                f"machine has {memory / 1e9:.0f} GB: train on fewer images or shorter vectors"
+                f"{decimal(needed)} of memory for {len(training.images):,} training images, and a "
+                f"node has {decimal(int(memory))}: use svm, fewer images or shorter vectors"
+            )
+    if not context.workspace.remote:
+        needed, free = (
+            sum(disk_bytes(work).values()),
+            shutil.disk_usage(context.workspace.root).free,
+        )
+        if needed > free:
+            raise InputError(
+                f"the job needs about {decimal(needed)} of disk, and {context.workspace.root} has "
+                f"{decimal(free)} free: try `distbow cache --prune`, or another --workspace"
             )
 
 
 def disk_bytes(work: Work) -> dict[str, int]:
-    """At most what the work adds to the cache."""
+    """About what the work adds to the cache."""
     descriptors = sum(
         features.count(image) * (features.extractor.n_features + 8)
         for features, images in work.descriptors.items()
@@ -114,9 +138,11 @@ def disk_bytes(work: Work) -> dict[str, int]:
     codebooks = sum(4 * w.codebook.words * w.features.extractor.n_features for w in work.codebooks)
     vectors = 0
     for source, images in work.vectors.items():
-        per_descriptor = getattr(source.coder, "K", None) or source.words.codebook.words
+        per_descriptor = getattr(source.coder, "K", 8) or source.words.codebook.words
         cells = per_descriptor * len(source.pooling.pyramid)
         for image in images.values():
-            non_zeros = min(source.length, cells * source.words.features.count(image))
+            non_zeros = min(
+                source.length, int(_DISTINCT * cells * source.words.features.count(image))
+            )
             vectors += source.length // 8 + 4 * non_zeros
     return {"features": descriptors, "codebook": codebooks, "coding": vectors}

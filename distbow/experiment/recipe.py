@@ -94,7 +94,7 @@ def validate(model: type[M], values: Section, section: str, kind: str | None = N
     try:
         return model.model_validate(values)
     except ValidationError as errors:
-        error = errors.errors()[0]
+        error = min(errors.errors(), key=lambda found: found["type"] != "extra_forbidden")
     parts = [part for part in error["loc"] if isinstance(part, str)]
     if error["type"] == "extra_forbidden":
         for part in parts[:-1]:

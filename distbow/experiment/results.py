@@ -21,12 +21,12 @@ from distbow.experiment.stages.classification import Outcome
 from distbow.experiment.training import Choice
 from distbow.metrics import class_figures, confusion_matrix, mean_class_accuracy, spread
 from distbow.store.keys import content_key
+from distbow.version import VERSION
 
 Record = dict[str, Any]
 
 _LIBRARIES = (
-    "distbow dask faiss-cpu mlflow numba numpy opencv-python-headless pillow ray scikit-learn "
-    "scipy zarr"
+    "dask faiss-cpu mlflow numba numpy opencv-python-headless pillow ray scikit-learn scipy zarr"
 )
 
 
@@ -58,9 +58,7 @@ def run_records(
     experiment: Experiment, evaluated: dict[Evaluation, Record], seconds: dict[str, float]
 ) -> list[Record]:
     job, dataset = experiment.job, experiment.dataset
-    source = job.dataset.model_dump(mode="json", exclude_defaults=True)
-    if job.dataset.path:
-        source["path"] = str(job.dataset.path.expanduser().absolute())
+    source = job.dataset_settings()
     found = dataset.to_json()
     records = []
     for configuration, evaluations, differs in zip(
@@ -102,4 +100,5 @@ def run_records(
 
 @cache
 def _versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES.split()}}
+    libraries = {name: version(name) for name in _LIBRARIES.split()}
+    return {"distbow": VERSION, "python": platform.python_version(), **libraries}

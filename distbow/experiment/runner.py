@@ -4,47 +4,49 @@ from collections.abc import Sequence
 from typing import Any
 
 from distbow.cluster.session import Cluster
+from distbow.data.dataset import Dataset
 from distbow.experiment.context import UNITS, Context
 from distbow.experiment.costs import stage_costs
 from distbow.experiment.experiment import Experiment
 from distbow.experiment.graph import Evaluation
 from distbow.experiment.job import Job
-from distbow.experiment.plan import classifier_bytes, disk_bytes, plan_work
+from distbow.experiment.plan import (
+    SERVICE_BYTES,
+    WORKER_BYTES,
+    check_room,
+    disk_bytes,
+    plan_work,
+    training_bytes,
+)
 from distbow.experiment.results import Record, evaluation_record, images_record, run_records
 from distbow.experiment.stages.classification import Trial, missing_trials, run_trials
 from distbow.experiment.training import choose, compute_inputs, validation_trials
 from distbow.store.workspace import Workspace
+from distbow.tracking.runs import log_runs
 from distbow.tracking.tracker import Tracker
 
 _SHOWN = (
-    "params differs protocol accuracy overall_accuracy classes confusion chosen converged blank"
+    "key params differs protocol accuracy overall_accuracy classes confusion chosen converged blank"
 )
-_DRIVER_BYTES, _WORKER_BYTES = 1_000_000_000, 400_000_000  # with Ray's services; with libraries
 
 
-def run_job(job: Job, workspace: Workspace, cluster: Cluster, progress: bool) -> dict[str, Any]:
+def run_job(
+    job: Job,
+    workspace: Workspace,
+    cluster: Cluster,
+    progress: bool,
+    dataset: Dataset | None = None,
+    track: bool = True,
+) -> dict[str, Any]:
     """Compute what is missing, record it, and return the document that `--json` prints."""
-    experiment = Experiment.prepare(job, workspace, progress)
-    context = Context(workspace, cluster, progress)
-    evaluations = experiment.distinct()
-    records = {e: workspace.read_record("evaluations", e.key) for e in evaluations}
-    if pending := [evaluation for evaluation in evaluations if records[evaluation] is None]:
-        cluster.start()
-    tracker = Tracker(workspace)
-    if pending:
-        records |= context.repairing(lambda: _evaluate(context, pending))
-    for sides in {evaluation.sides for evaluation in evaluations}:
-        if workspace.read_record("splits", sides.key) is None:
-            workspace.write_record("splits", sides.key, sides.record)
-    workspace.write_record("images", experiment.dataset.digest, images_record(experiment.dataset))
-    runs = []
-    for run in run_records(experiment, records, dict(context.seconds)):
-        if (earlier := workspace.read_record("runs", run["key"])) is None:
-            workspace.write_record("runs", run["key"], run)
-        elif earlier.get("published") != run["published"]:
-            workspace.write_record("runs", run["key"], {**earlier, "published": run["published"]})
-        runs.append((run, earlier or run))
-    run_ids = tracker.log_runs([first for _, first in runs])
+    with Context(workspace, cluster, progress) as context:
+        experiment = Experiment.prepare(job, workspace, progress, dataset)
+        evaluations = experiment.distinct()
+        if _pending(workspace, evaluations):
+            cluster.start()
+        tracker = Tracker(workspace) if track else None
+        runs = context.repairing(lambda: _record(context, experiment))
+    run_ids = log_runs(tracker, runs) if tracker else [None] * len(runs)
     stages = {
         stage: {
             "seconds": round(context.seconds[stage], 3),
@@ -61,25 +63,46 @@ def run_job(job: Job, workspace: Workspace, cluster: Cluster, progress: bool) ->
         "dataset": experiment.dataset.to_json(),
         "results": [
             {"run_id": run_id, **{field: run[field] for field in _SHOWN.split()}}
-            for (run, _), run_id in zip(runs, run_ids, strict=True)
+            for run, run_id in zip(runs, run_ids, strict=True)
         ],
         "stages": stages,
     }
 
 
-def _evaluate(context: Context, evaluations: Sequence[Evaluation]) -> dict[Evaluation, Record]:
+def _pending(workspace: Workspace, evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+    return [e for e in evaluations if workspace.read_record("evaluations", e.key) is None]
+
+
+def _record(context: Context, experiment: Experiment) -> list[Record]:
+    """Write every record of the job. A run that is there keeps its first times and versions."""
+    workspace, evaluations = context.workspace, experiment.distinct()
+    if pending := _pending(workspace, evaluations):
+        _evaluate(context, pending)
+    for sides in {evaluation.sides for evaluation in evaluations}:
+        if workspace.read_record("splits", sides.key) is None:
+            workspace.write_record("splits", sides.key, sides.record)
+    workspace.write_record("images", experiment.dataset.digest, images_record(experiment.dataset))
+    evaluated = {e: workspace.read_record("evaluations", e.key) for e in evaluations}
+    runs = run_records(experiment, evaluated, dict(context.seconds))
+    for run in runs:
+        if earlier := workspace.read_record("runs", run["key"]):
+            run |= {field: earlier[field] for field in ("seconds", "versions")}
+        if run != earlier:
+            workspace.write_record("runs", run["key"], run)
+    return runs
+
+
+def _evaluate(context: Context, evaluations: Sequence[Evaluation]) -> None:
     compute_inputs(context, [(e.training, e.sides.test) for e in evaluations])
     choices = choose(context, [e.training for e in evaluations])
     trials = [_final_trial(e, c.setting) for e, c in zip(evaluations, choices, strict=True)]
     outcomes = run_trials(context, trials, "classifier")
-    records = {}
     for evaluation, choice, trial, outcome in zip(
         evaluations, choices, trials, outcomes, strict=True
     ):
         costs = stage_costs(context, trial, validation_trials(evaluation.training))
-        records[evaluation] = evaluation_record(evaluation, choice, outcome, costs)
-        context.workspace.write_record("evaluations", evaluation.key, records[evaluation])
-    return records
+        record = evaluation_record(evaluation, choice, outcome, costs)
+        context.workspace.write_record("evaluations", evaluation.key, record)
 
 
 def _final_trial(evaluation: Evaluation, setting: dict[str, Any]) -> Trial:
@@ -97,11 +120,9 @@ def _totals(evaluations: Sequence[Evaluation], context: Context | None = None) -
         trials = missing_trials(context, trials, "validation")
     # A final fit counts once, whichever parameters validation will choose for it.
     finals = [_final_trial(e, e.training.grid[0]) for e in evaluations]
-    decompositions = {
-        (t.source, t.fit, t.classifier.shares_with()) for t in trials if t.classifier.decomposer()
-    }
+    decompositions = {(t.source, t.fit, t.shared) for t in trials if t.classifier.decomposer()}
     counts["decomposition"] = len(decompositions) + len(
-        {(t.source, t.fit, t.classifier.shares_with()) for t in finals if t.classifier.decomposer()}
+        {(t.source, t.fit, t.shared) for t in finals if t.classifier.decomposer()}
     )
     counts["validation"] = len({(trial.data, trial.id) for trial in trials})
     return {**counts, "classifier": len(evaluations)}
@@ -110,12 +131,14 @@ def _totals(evaluations: Sequence[Evaluation], context: Context | None = None) -
 def plan_job(job: Job, workspace: Workspace, cluster: Cluster, progress: bool) -> dict[str, Any]:
     """The document that `plan --json` prints. It starts no Ray."""
     experiment = Experiment.prepare(job, workspace, progress)
-    context, cpus = Context(workspace, cluster), cluster.local_cpus
+    context, cpus = Context(workspace, cluster), cluster.cpus
     evaluations = experiment.distinct()
-    pending = [e for e in evaluations if workspace.read_record("evaluations", e.key) is None]
+    pending = _pending(workspace, evaluations)
     missing = _totals(pending, context)
-    disk = disk_bytes(plan_work([(e.training, e.sides.test) for e in pending], context))
-    fits = sorted((classifier_bytes(e.training) for e in pending), reverse=True)[:cpus]
+    work = plan_work([(e.training, e.sides.test) for e in pending], context)
+    check_room(context, [e.training for e in pending], work)
+    disk = disk_bytes(work)
+    fits = sorted((training_bytes(e.training) for e in pending), reverse=True)[:cpus]
     return {
         "name": job.name,
         "dataset": experiment.dataset.to_json(),
@@ -130,5 +153,5 @@ def plan_job(job: Job, workspace: Workspace, cluster: Cluster, progress: bool) -
             for stage, total in _totals(evaluations).items()
             if total
         },
-        "memory_bytes": _DRIVER_BYTES + (cpus * _WORKER_BYTES + sum(fits) if pending else 0),
+        "memory_bytes": SERVICE_BYTES + (cpus * WORKER_BYTES + sum(fits) if pending else 0),
     }

@@ -15,7 +15,8 @@ from distbow.experiment.experiment import find_dataset
 from distbow.experiment.graph import Training, Vectors, all_images
 from distbow.experiment.job import Job, dotted
 from distbow.experiment.plan import check_feasible
-from distbow.experiment.stages.classification import Trial, run_trials, submit_fit
+from distbow.experiment.stages.classification import Trial, run_trials
+from distbow.experiment.stages.fitting import Fitting
 from distbow.experiment.training import choose, compute_inputs
 from distbow.metrics import mean_class_accuracy
 from distbow.model.bag import BagOfWords
@@ -33,7 +34,7 @@ def train_job(
     job: Job, output: Path, workspace: Workspace, cluster: Cluster, progress: bool
 ) -> dict[str, Any]:
     """Save the model to `output`, log it, and return the document that `--json` prints."""
-    recipes = {content_key(c.recipe.settings): c.recipe for c in job.configurations}
+    recipes = {content_key(c.recipe.settings) for c in job.configurations}
     if len(recipes) > 1:
         keys = dict.fromkeys(key for differs in job.differences() for key in differs)
         raise InputError(
@@ -44,12 +45,13 @@ def train_job(
     dataset = find_dataset(job, workspace, progress)
     check_classes(dataset)
     images = all_images(dataset)
-    training = Training(*recipes.values(), images, images.take(np.arange(0)))
+    training = Training(job.configurations[0].recipe, images, images.take(np.arange(0)))
     check_feasible([training])
     check_folds(training.folds)
     cluster.start()
-    tracker, context = Tracker(workspace), Context(workspace, cluster, progress)
-    model, accuracy = context.repairing(lambda: _fit(context, training, dataset))
+    tracker = Tracker(workspace)
+    with Context(workspace, cluster, progress) as context:
+        model, accuracy = context.repairing(lambda: _fit(context, training, dataset))
     save_model(model, output)
     classifier = to_settings("classifier", model.classifier_)
     params = dotted({**training.recipe.settings, "classifier": classifier})
@@ -59,7 +61,7 @@ def train_job(
     return {
         "model": str(output),
         "run_id": run_id,
-        "model_uri": f"runs:/{run_id}/model",
+        "model_uri": run_id and f"runs:/{run_id}/model",
         "dataset": dataset.to_json(),
         "params": params,
         "held_out_accuracy": accuracy,
@@ -94,7 +96,8 @@ def _fit(
     truth = [trial.scored.labels for trial in trials]
     sharpness = fit_sharpness(truth, [o.scores for o in outcomes if o.scores is not None])
     predicted = np.concatenate([outcome.predicted for outcome in outcomes])
-    [fitted] = get([submit_fit(context, source, training.images, [classifier], True)])
+    fitting = Fitting.prepare(context, source, training.images, [classifier], True)
+    [fitted] = get([context.cluster.submit(Fitting.run, fitting, memory=fitting.bytes)])
     bag = None
     if isinstance(source, Vectors):
         codebook = context.codebook(source.words)

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from distbow.classifiers.choice import best_setting
 from distbow.experiment.context import Context
-from distbow.experiment.graph import Training
-from distbow.experiment.plan import Demand, plan_work
+from distbow.experiment.graph import Features, Training
+from distbow.experiment.plan import Demand, Images, check_room, plan_work
+from distbow.experiment.reach import nodes_see, sample_of, upload
 from distbow.experiment.stages.classification import Trial, run_trials
 from distbow.experiment.stages.codebooks import learn_codebooks
 from distbow.experiment.stages.coding import code
@@ -20,10 +21,26 @@ class Choice(NamedTuple):
 
 
 def compute_inputs(context: Context, demand: Demand) -> None:
+    demand = list(demand)
     work = plan_work(demand, context)
-    extract(context, work.descriptors)
+    check_room(context, [training for training, _ in demand], work)
+    extract(context, _reachable(context, work.descriptors))
     learn_codebooks(context, work.codebooks)
     code(context, work.vectors)
+
+
+def _reachable(context: Context, missing: dict[Features, Images]) -> dict[Features, Images]:
+    """Check a cluster's nodes, and move into the workspace any images that they cannot see."""
+    files = [(image.file, image.digest) for images in missing.values() for image in images.values()]
+    if context.cluster.is_embedded or nodes_see(
+        context.cluster, context.workspace, sample_of(files)
+    ):
+        return missing
+    places = upload(context.workspace, files, context.progress)
+    return {
+        features: {key: image._replace(file=places[image.digest]) for key, image in images.items()}
+        for features, images in missing.items()
+    }
 
 
 def validation_trials(training: Training) -> list[Trial]:

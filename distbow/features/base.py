@@ -38,7 +38,10 @@ class Extractor(TransformerMixin, Method):
         return load_grey(image, self.max_side)
 
     def describe_all(self, images: Iterable[np.ndarray]) -> Descriptors:
-        values, positions = zip(*map(self.describe, images), strict=True)
+        return self.gather(map(self.describe, images))
+
+    def gather(self, described: Iterable[tuple[np.ndarray, np.ndarray]]) -> Descriptors:
+        values, positions = zip(*described, strict=True)
         offsets = offsets_of([len(part) for part in values])
         return Descriptors(np.concatenate(values), np.concatenate(positions), offsets, self.scale)
 

@@ -134,9 +134,9 @@ def _cell_histograms(
     first_share = ((cell + 1) / 2 - lead) / cell
     orientations = (np.arange(WIDTH) % 8).astype(np.float32)
     sideways = np.empty((cell, WIDTH), np.float32)
-    for x in range(cell):
-        sideways[x, 8:] = first_share + x / cell
-        sideways[x, :8] = 1 - sideways[x, 8]
+    for dx in range(cell):
+        sideways[dx, 8:] = first_share + dx / cell
+        sideways[dx, :8] = 1 - sideways[dx, 8]
     lines = np.zeros((2, width + WIDTH), np.float32)
     lengths = np.zeros((cell, width + 2 * cell + WIDTH), np.float32)
     angles = np.zeros_like(lengths)

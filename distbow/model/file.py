@@ -4,7 +4,6 @@ import json
 import secrets
 import zipfile
 from collections.abc import Collection
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from distbow.errors import InputError
 from distbow.model.bag import BagOfWords
 from distbow.model.classifier import BagOfWordsClassifier
 from distbow.registry import from_settings, to_settings
+from distbow.version import VERSION
 
 FORMAT = 1
 _HEAD = "model.json"
@@ -33,7 +33,7 @@ def save_model(model: BagOfWordsClassifier, path: str | Path) -> None:
     arrays |= {f"classifier/{k}": v for k, v in fitted.items() if isinstance(v, np.ndarray)}
     head = {
         "format": FORMAT,
-        "written_by": f"distbow {version('distbow')}",
+        "written_by": f"distbow {VERSION}",
         "classes": model.classes_.tolist(),
         "settings": {section: to_settings(section, m) for section, m in methods.items()},
         "versions": {section: method.version for section, method in methods.items()},

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from distbow.cluster.session import Cluster
 from distbow.data.decode import decode_grey, decode_pixels
 from distbow.experiment.context import Context
 from distbow.experiment.recipe import build_method
+from distbow.locations import locate_path
 from distbow.report.runs import Images, Run
 from distbow.store.entries import DamagedEntryError
 from distbow.store.workspace import Workspace
@@ -25,7 +25,7 @@ def read_image(images: Images, row: int) -> bytes | None:
     if (path := images.paths[row]) is None:
         return None
     try:
-        data = Path(path).read_bytes()
+        data = locate_path(path).read_bytes()
     except OSError:
         return None
     return data if hashlib.sha256(data).hexdigest() == images.digests[row] else None
@@ -55,7 +55,7 @@ def webp(picture: np.ndarray, quality: int) -> bytes:
 
 
 def word_patches(workspace: Workspace, run: Run) -> np.ndarray | None:
-    """The most used words of the first split's codebook, each as its nearest training patches.
+    """Common words of the first split's codebook, each as its nearest training patches.
 
     None without a codebook in the cache, or without the images.
     """
@@ -74,7 +74,9 @@ def word_patches(workspace: Workspace, run: Run) -> np.ndarray | None:
         return None
     sample = np.concatenate([image.floats(slice(None, None, 23)) for image in described])
     uses = np.bincount(_distances(sample, words).argmin(axis=1), minlength=len(words))
-    words = words[np.argsort(-uses, kind="stable")[:_WORDS]]
+    # The very commonest words are flat patches, so take even steps through the commoner half.
+    common = np.argsort(-uses, kind="stable")[: max(_WORDS, len(words) // 2)]
+    words = words[common[:: max(1, len(common) // _WORDS)][:_WORDS]]
     # One patch an image for each word, or neighbouring patches would fill its tile.
     distances = [_distances(image.floats(), words) for image in described]
     nearest = np.array([one.argmin(axis=0) for one in distances])

@@ -5,6 +5,8 @@ metadata goes last: without it, what a killed task left is not an entry. Every c
 metadata carry a checksum, and a missing chunk is an error where Zarr would give zeros.
 """
 
+import contextlib
+import re
 import secrets
 import shutil
 import time
@@ -15,19 +17,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
+from zarr.abc.store import Store
 from zarr.codecs import Crc32cCodec
-from zarr.storage import LocalStore, WrapperStore
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
+from distbow.locations import is_url
 from distbow.store.keys import content_key
 
 _CHUNK_BYTES = 32 << 20
 
 
 class DamagedEntryError(Exception):
-    """Its arguments are the entry's path and time of writing. The runner computes it again."""
+    """Its argument is the entry's path. The runner discards it and computes it again."""
 
 
-class _StrictStore(WrapperStore[LocalStore]):
+def _store(path: Path, read_only: bool = False) -> Store:
+    if is_url(path):
+        return FsspecStore.from_url(str(path), {"use_listings_cache": False}, read_only)
+    return LocalStore(path, read_only=read_only)
+
+
+class _StrictStore(WrapperStore[Store]):
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         value = await super().get(key, prototype, byte_range)
         if value is None:
@@ -42,21 +52,31 @@ class Entry:
 
     def read(self, name: str) -> np.ndarray:
         try:
-            store = _StrictStore(LocalStore(self.path / name, read_only=True))
+            store = _StrictStore(_store(self.path / name, read_only=True))
             array = zarr.open_array(store, mode="r", zarr_format=3)
             if _layout(array) != self.facts["arrays"][name]:
                 raise ValueError("the array's metadata has changed")
             return np.asarray(array[...])
         except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
-            raise DamagedEntryError(str(self.path), int(self.path.name[:16], 16)) from error
+            raise DamagedEntryError(self.path) from error
 
     def rows(self) -> "Index":
         return {item: (self, row) for row, item in enumerate(self.facts["ids"])}
 
 
-def discard(path: str) -> None:
-    (Path(path) / "zarr.json").unlink(missing_ok=True)
-    shutil.rmtree(path, ignore_errors=True)
+def discard(path: Path) -> None:
+    """Remove an entry or a whole collection, unless someone else just did."""
+    with contextlib.suppress(FileNotFoundError):
+        if is_url(path):
+            remote: Any = path
+            remote.fs.rm(remote.path, recursive=True)
+        else:
+            shutil.rmtree(path)
+
+
+def written_at(entry: Path) -> float:
+    """Seconds since the epoch, which an entry's name begins with."""
+    return int(entry.name[:16], 16) / 1e9 if re.fullmatch("[0-9a-f]{24}", entry.name) else 0
 
 
 def _layout(array: Any) -> list[Any]:
@@ -83,7 +103,7 @@ class Collection:
             row_bytes = max(1, values[:1].nbytes)
             chunks = (max(1, min(len(values), _CHUNK_BYTES // row_bytes)), *values.shape[1:])
             array = zarr.create_array(
-                LocalStore(path / name),
+                _store(path / name),
                 shape=values.shape,
                 dtype=values.dtype,
                 chunks=chunks,
@@ -92,7 +112,7 @@ class Collection:
             )
             array[...] = values
         facts["arrays"] = {name: _layout(values) for name, values in arrays.items()}
-        zarr.create_group(LocalStore(path), attributes={**facts, "checksum": content_key(facts)})
+        zarr.create_group(_store(path), attributes={**facts, "checksum": content_key(facts)})
         return Entry(path, facts)
 
     def entries(self) -> list[Entry]:
@@ -101,7 +121,7 @@ class Collection:
         for marker in sorted(self.path.glob("*/zarr.json")):
             try:
                 group = zarr.open_group(
-                    LocalStore(marker.parent), mode="r", zarr_format=3, use_consolidated=False
+                    _store(marker.parent, True), mode="r", zarr_format=3, use_consolidated=False
                 )
             except (FileNotFoundError, KeyError, TypeError, ValueError):
                 continue

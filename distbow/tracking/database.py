@@ -15,24 +15,32 @@ _ARTIFACTS = "mlflow-artifacts"
 
 
 def tracking_uri(workspace: Workspace) -> str:
-    return _uri(workspace.root / "mlflow.db")
+    return _uri(workspace.local / "mlflow.db")
 
 
 def artifact_root(workspace: Workspace) -> str:
-    return (workspace.root / _ARTIFACTS).as_uri()
+    return (workspace.local / _ARTIFACTS).as_uri()
 
 
 def tracking_lock(workspace: Workspace) -> FileLock:
     """Held while creating the database or adding runs, so that two jobs never add the same."""
-    return FileLock(workspace.root / "mlflow.lock")
+    return FileLock(workspace.local / "mlflow.lock")
 
 
 def prepare_database(workspace: Workspace) -> None:
-    database = workspace.root / "mlflow.db"
+    database = workspace.local / "mlflow.db"
+    workspace.local.mkdir(parents=True, exist_ok=True)
     with tracking_lock(workspace):
         if not database.exists():
             _create(database)
         _follow_move(database, artifact_root(workspace))
+
+
+def latest_experiment(workspace: Workspace) -> int:
+    """The one that last got a run. Asking MLflow would take seconds of imports."""
+    query = "SELECT experiment_id FROM runs WHERE deleted_time IS NULL ORDER BY start_time DESC"
+    with closing(sqlite3.connect(workspace.local / "mlflow.db", timeout=30)) as connection:
+        return int((connection.execute(query).fetchone() or [0])[0])
 
 
 def _uri(database: Path) -> str:

@@ -11,14 +11,14 @@ from distbow.tracking.tracker import Tracker
 
 # The model carries its own copy of distbow, so that serving installs public libraries alone.
 _SERVING = (
-    "charset-normalizer faiss-cpu joblib lazy-loader mlflow numba numpy opencv-python-headless pandas pillow "
-    "pydantic scikit-learn scipy threadpoolctl tqdm"
+    "charset-normalizer faiss-cpu joblib lazy-loader mlflow numba numpy opencv-python-headless "
+    "pandas pillow pydantic scikit-learn scipy threadpoolctl tqdm"
 )
 
 
 def log_model(
     tracker: Tracker, name: str, key: str, params: Mapping[str, Any], accuracy: float, file: Path
-) -> str:
+) -> str | None:
     """The id of the run that holds the model, as its artifact `model`."""
 
     def log(experiment: str, tags: Mapping[str, str]) -> str:

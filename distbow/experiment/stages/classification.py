@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from distbow.classifiers.base import Classifier
-from distbow.errors import InputError
 from distbow.experiment.context import Context
 from distbow.experiment.graph import LabelledImages, Source, Vectors, method_key
+from distbow.experiment.stages.fitting import Fitted, Fitting, blank_images
 from distbow.method import Memo
 from distbow.store.entries import Collection, Entry, Index, Piece, locate
 from distbow.store.shards import read_images
@@ -56,13 +57,13 @@ def run_trials(context: Context, trials: Sequence[Trial], stage: str) -> list[Ou
     groups: dict[Any, dict[str, Trial]] = defaultdict(dict)
     for trial in trials:
         if trial.id not in indexes[trial.data]:
-            groups[trial.data, trial.classifier.shares_with()][trial.id] = trial
+            groups[trial.data, trial.shared][trial.id] = trial
     if groups:
         with context.stage(stage, sum(map(len, groups.values()))) as advance:
             submitted = (_submit(context, list(group.values()), final) for group in groups.values())
-            for group, results in context.cluster.completed(submitted, context.cluster.cpus + 1):
+            for group, results in context.cluster.completed(submitted, 1):
                 table = context.collection("predictions", stage, *group[0].data)
-                entry = _store(table, group, *results)
+                entry = _store(table, group, *chain(*results))
                 indexes[group[0].data].update(entry.rows())
                 seconds = entry.facts["seconds"] * len(group)
                 context.note_cost(seconds, *group[0].data, group[0].shared)
@@ -91,25 +92,17 @@ def _indexes(context: Context, trials: Sequence[Trial], stage: str) -> dict[Any,
     }
 
 
-def submit_fit(
-    context: Context, source: Source, images: LabelledImages, models: list[Classifier], final: bool
-) -> Any:
-    """A reference to the fitted models, which must share a decomposer if they have one."""
-    parts = []
-    if decomposer := models[0].decomposer():
-        from distbow.experiment.stages.decomposition import decompose
-
-        assert isinstance(source, Vectors)
-        parts = decompose(context, source, images, decomposer, final)
-    pieces = locate(context.index(source), images.ids)
-    return context.cluster.submit(_fit, pieces, images.labels, models, *parts)
-
-
 def _submit(context: Context, group: list[Trial], final: bool) -> tuple[list[Trial], list[Any]]:
     source, fit, scored = group[0].data
-    fitted = submit_fit(context, source, fit, [trial.classifier for trial in group], final)
-    batches = _batches(source, locate(context.index(source), scored.ids), context.cluster.cpus)
-    return group, [context.cluster.submit(_score, fitted, batch, final) for batch in batches]
+    fitting = Fitting.prepare(context, source, fit, [trial.classifier for trial in group], final)
+    cluster = context.cluster
+    batches = list(_batches(source, locate(context.index(source), scored.ids), cluster.cpus))
+    if fitting.parts:  # these models are twice the training set: scoring beside them spares a copy
+        return group, [
+            cluster.submit(_fit_and_score, fitting, batches, final, memory=fitting.bytes)
+        ]
+    fitted = cluster.submit(Fitting.run, fitting, memory=fitting.bytes)
+    return group, [cluster.submit(_score_batches, fitted, [batch], final) for batch in batches]
 
 
 def _batches(source: Source, pieces: list[Piece], cpus: int) -> Iterator[list[Piece]]:
@@ -121,31 +114,6 @@ def _batches(source: Source, pieces: list[Piece], cpus: int) -> Iterator[list[Pi
         yield [pieces[number] for number in numbers]
 
 
-def _blank(images: Any) -> np.ndarray:
-    """Marks the images that only zeros describe."""
-    if isinstance(images, np.ndarray):
-        return np.asarray(~images.any(axis=1))
-    return np.array([not image.values.any() for image in images])
-
-
-class Fitted(NamedTuple):
-    models: list[Classifier]
-    seconds: float
-
-
-def _fit(pieces: list[Piece], labels: np.ndarray, models: list[Classifier], *parts: Any) -> Fitted:
-    start = time.perf_counter()
-    images = read_images(pieces)
-    if _blank(images).all():
-        raise InputError(
-            "every training image is described by zeros alone: either the images are flat, "
-            "or coding.lambda is so large that every code is zero"
-        )
-    memo: Memo = {models[0].decomposer().memo_key: list(parts)} if parts else {}
-    fitted = [model.fit(images, labels, memo=memo) for model in models]
-    return Fitted(fitted, time.perf_counter() - start)
-
-
 class _Scored(NamedTuple):
     places: np.ndarray
     arrays: dict[str, np.ndarray]  # each (n_settings, n_images, ...)
@@ -153,6 +121,14 @@ class _Scored(NamedTuple):
     blank: int
     fit_seconds: float
     seconds: float
+
+
+def _fit_and_score(fitting: Fitting, batches: list[list[Piece]], final: bool) -> list[_Scored]:
+    return _score_batches(fitting.run(), batches, final)
+
+
+def _score_batches(fitted: Fitted, batches: list[list[Piece]], final: bool) -> list[_Scored]:
+    return [_score(fitted, pieces, final) for pieces in batches]
 
 
 def _score(fitted: Fitted, pieces: list[Piece], final: bool) -> _Scored:
@@ -168,7 +144,7 @@ def _score(fitted: Fitted, pieces: list[Piece], final: bool) -> _Scored:
             arrays["scores"].append(scores.astype(np.float32))
         reports.append(report if final else {"converged": report.get("converged", True)})
     places = np.sort(np.concatenate([piece.places for piece in pieces]))
-    blank = int(_blank(images).sum())
+    blank = int(blank_images(images).sum())
     stacked = {name: np.stack(values) for name, values in arrays.items()}
     return _Scored(places, stacked, reports, blank, fitted.seconds, time.perf_counter() - start)
 

@@ -26,7 +26,7 @@ def learn_codebooks(context: Context, missing: list[Words]) -> None:
     with context.stage("codebook", len(missing)) as advance:
         cpus, last = context.cluster.cpus, time.perf_counter()
         waiting = dict.fromkeys(missing, 0.0)
-        for words, _ in context.cluster.completed(_submit(context, missing), cpus + 1):
+        for words, _ in context.cluster.completed(_submit(context, missing), 1):
             # Dask's tasks are not timed, so the codebooks under way share the cluster's time.
             running, now = list(waiting)[: cpus + 1], time.perf_counter()
             for other in running:

@@ -34,7 +34,7 @@ def code(context: Context, missing: dict[Vectors, Images]) -> None:
         return
     cluster = context.cluster
     with context.stage("coding", sum(map(len, missing.values()))) as advance:
-        for sources, [entries] in cluster.completed(_submit(context, missing), 3 * cluster.cpus):
+        for sources, [entries] in cluster.completed(_submit(context, missing), 3):
             for source, entry in zip(sources, entries, strict=True):
                 context.stored(source, entry)
                 advance(len(entry.facts["ids"]))

@@ -1,11 +1,10 @@
 """Images to descriptors."""
 
-import hashlib
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
-import numpy as np
+import cv2
 
 from distbow.data.damage import damage_image
 from distbow.data.decode import decode_grey
@@ -13,31 +12,48 @@ from distbow.errors import InputError
 from distbow.experiment.context import Context
 from distbow.experiment.graph import Features, Image
 from distbow.experiment.plan import Images
+from distbow.experiment.reach import read_unchanged
 from distbow.features.base import Extractor
 from distbow.store.entries import Collection, Entry
 from distbow.store.shards import write_descriptors
+from distbow.watchdog import deadline, fatal_image, image_seconds
 
 # A batch becomes one shard, which is also the unit of later coding tasks.
 _BATCH_DESCRIPTORS = 160_000
 _BATCH_IMAGES = 256
 
 
+Batch = tuple[Features, list[Image]]
+
+
 def extract(context: Context, missing: dict[Features, Images]) -> None:
+    """Where workers keep dying on a batch, halve it until the image to blame stands alone."""
     if not missing:
         return
-    cluster = context.cluster
+    cluster, seconds = context.cluster, image_seconds()
+    batches = [(f, batch) for f, images in missing.items() for batch in _batches(f, images)]
+    fatal: list[str] = []
+
+    def submit(batch: Batch) -> tuple[Batch, list[Any]]:
+        features, images = batch
+        arguments = features.extractor, images, context.table(features), seconds
+        return batch, [cluster.submit(_extract, *arguments, max_retries=int(len(images) == 1))]
+
+    def halve(batch: Batch) -> None:
+        features, images = batch
+        if middle := len(images) // 2:
+            batches.extend([(features, images[:middle]), (features, images[middle:])])
+        else:
+            fatal.append(images[0].file)
+
     with context.stage("features", sum(map(len, missing.values()))) as advance:
-        tasks = (
-            (
-                features,
-                [cluster.submit(_extract, features.extractor, batch, context.table(features))],
-            )
-            for features, images in missing.items()
-            for batch in _batches(features, images)
-        )
-        for features, [entry] in cluster.completed(tasks, 3 * cluster.cpus):
-            context.stored(features, entry)
-            advance(len(entry.facts["ids"]))
+        while batches and not fatal:
+            pending, batches = batches, []
+            for (features, _), [entry] in cluster.completed(map(submit, pending), 3, halve):
+                context.stored(features, entry)
+                advance(len(entry.facts["ids"]))
+    if fatal:
+        raise InputError(f"{', '.join(fatal)} ends its worker every time: {fatal_image()}")
 
 
 def _batches(features: Features, images: Images) -> Iterator[list[Image]]:
@@ -53,19 +69,15 @@ def _batches(features: Features, images: Images) -> Iterator[list[Image]]:
         yield batch
 
 
-def _extract(extractor: Extractor, images: list[Image], table: Collection) -> Entry:
-    start = time.thread_time()
-    descriptors = extractor.describe_all(_load(image, extractor.max_side) for image in images)
-    seconds = time.thread_time() - start
-    return write_descriptors(table, [image.id for image in images], descriptors, seconds=seconds)
-
-
-def _load(image: Image, max_side: int | None) -> np.ndarray:
-    try:
-        data = Path(image.file).read_bytes()
-    except OSError as error:
-        raise InputError(f"{image.file}: {error.strerror}") from None
-    if hashlib.sha256(data).hexdigest() != image.digest:
-        raise InputError(f"{image.file} changed while the job ran: run it again")
-    pixels = decode_grey(data, max_side)
-    return damage_image(pixels, image.damage, int(image.id, 16)) if image.damage else pixels
+def _extract(extractor: Extractor, images: list[Image], table: Collection, limit: int) -> Entry:
+    cv2.setNumThreads(1)
+    start, described = time.thread_time(), []
+    for image in images:
+        data = read_unchanged(image.file, image.digest)
+        with deadline(limit):
+            pixels = decode_grey(data, extractor.max_side)
+            if image.damage:
+                pixels = damage_image(pixels, image.damage, int(image.id, 16))
+            described.append(extractor.describe(pixels))
+    ids, seconds = [image.id for image in images], time.thread_time() - start
+    return write_descriptors(table, ids, extractor.gather(described), seconds=seconds)

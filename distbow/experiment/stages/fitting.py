@@ -1,0 +1,92 @@
+"""Fitting classifiers to stored vectors or descriptors, on a worker."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from distbow.classifiers.base import Classifier, StreamedVectors
+from distbow.cluster.session import get
+from distbow.errors import InputError
+from distbow.experiment.context import Context
+from distbow.experiment.graph import LabelledImages, Source, Vectors
+from distbow.experiment.plan import fit_bytes
+from distbow.method import Memo
+from distbow.store.entries import Piece, locate
+from distbow.store.shards import read_images
+
+
+class Fitted(NamedTuple):
+    models: list[Classifier]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Settings of one classifier that share a training set, and any decomposition."""
+
+    pieces: list[Piece]
+    labels: np.ndarray
+    models: list[Classifier]
+    parts: list[Any]  # Ray's references, by class
+    bytes: int
+
+    @classmethod
+    def prepare(
+        cls,
+        context: Context,
+        source: Source,
+        images: LabelledImages,
+        models: list[Classifier],
+        final: bool,
+    ) -> Self:
+        parts = []
+        if decomposer := models[0].decomposer():
+            from distbow.experiment.stages.decomposition import decompose
+
+            assert isinstance(source, Vectors)
+            parts = decompose(context, source, images, decomposer, final)
+        pieces = locate(context.index(source), images.ids)
+        return cls(pieces, images.labels, models, parts, fit_bytes(source, images, models[0]))
+
+    def run(self) -> Fitted:
+        start, first = time.perf_counter(), self.models[0]
+        length = self.pieces[0].entry.facts.get("length")
+        images: Any
+        if length and first.streams(len(self.labels), length):
+            images = _StoredVectors(self.pieces, (len(self.labels), length))
+            blank = not any(any(piece.entry.facts["counts"]) for piece in self.pieces)
+        else:
+            images = read_images(self.pieces)
+            blank = bool(blank_images(images).all())
+        if blank:
+            raise InputError(
+                "every training image is described by zeros alone: either the images are flat, "
+                "or coding.lambda is so large that every code is zero"
+            )
+        memo: Memo = {}
+        if self.parts:
+            memo[first.decomposer().memo_key] = (get([part])[0] for part in self.parts)
+        fitted = [model.fit(images, self.labels, memo=memo) for model in self.models]
+        return Fitted(fitted, time.perf_counter() - start)
+
+
+def blank_images(images: Any) -> np.ndarray:
+    """Marks the images that only zeros describe."""
+    if isinstance(images, np.ndarray):
+        return np.asarray(~images.any(axis=1))
+    return np.array([not image.values.any() for image in images])
+
+
+class _StoredVectors(StreamedVectors):
+    def __init__(self, pieces: list[Piece], shape: tuple[int, int]) -> None:
+        self._pieces = [(p.entry, np.array(p.rows), np.array(p.places)) for p in pieces]
+        self.shape = shape
+
+    def __getitem__(self, rows: slice) -> Any:
+        wanted = []
+        for entry, stored, places in self._pieces:
+            if (inside := (places >= rows.start) & (places < rows.stop)).any():
+                wanted.append(Piece(entry, stored[inside].tolist(), places[inside].tolist()))
+        return read_images(wanted)

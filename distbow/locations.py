@@ -1,0 +1,51 @@
+"""Paths that may be local or on S3-compatible storage."""
+
+import os
+import re
+from pathlib import Path
+from typing import cast
+
+from distbow.errors import InputError
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/+(.*)")  # `Path` leaves one slash of the two
+_CREDENTIALS = re.compile(r"(?<=:/)(/?)[^\s/]*@|(?<=:/)(/?)[^\s/:]+:[^\s@]*@")
+
+
+def is_url(location: str | os.PathLike[str]) -> bool:
+    return _URL.match(str(location)) is not None
+
+
+def locate_path(location: str | os.PathLike[str]) -> Path:
+    """An absolute `Path`, or for `s3://bucket/key` an object that acts as one."""
+    if not (url := _URL.match(str(location))):
+        return Path(location).expanduser().absolute()
+    if url[1] != "s3":
+        raise InputError(f"{url[1]}:// addresses cannot be used here: give a local path or s3://")
+    check_no_credentials(str(location))
+    try:
+        import s3fs  # noqa: F401
+        from upath import UPath
+    except ImportError:
+        raise InputError("s3:// addresses need the s3 extra: pip install '.[s3]'") from None
+    # Other processes write to the same prefixes, so a remembered listing would mislead.
+    return cast(Path, UPath(f"s3://{url[2].rstrip('/')}", use_listings_cache=False))
+
+
+def check_no_credentials(address: str) -> None:
+    """Addresses are shown and recorded, so secrets belong in the environment."""
+    if redact(address) != address or "?" in address:
+        raise InputError(
+            f"{redact(address).partition('?')[0]} holds credentials or a query: set "
+            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or RAY_AUTH_TOKEN, instead"
+        )
+
+
+def redact(text: str) -> str:
+    """The text without the `user:password@` of any address in it."""
+    return _CREDENTIALS.sub(lambda found: f"{found[1] or found[2] or ''}***@", text)
+
+
+def is_storage_error(error: BaseException) -> bool:
+    """S3's clients raise classes of their own beside OSError."""
+    library = type(error).__module__.partition(".")[0]
+    return isinstance(error, OSError) or library in ("aiobotocore", "aiohttp", "botocore")

@@ -1,0 +1,11 @@
+# NBNN and local NBNN on Caltech-101; one split, as they are slow
+dataset: {name: caltech101}
+protocol: {test_per_class: 50, splits: 1}
+sweep:
+  protocol.train_per_class: [15, 30]
+  classifier.kind: [nbnn, local_nbnn]
+published:
+  - {percent: 65.0, source: "Boiman 2008, several scales", where: {classifier.kind: nbnn, protocol.train_per_class: 15}}
+  - {percent: 70.4, source: "Boiman 2008, several scales", where: {classifier.kind: nbnn, protocol.train_per_class: 30}}
+  - {percent: 66.1, source: "McCann and Lowe 2012, four scales", where: {classifier.kind: local_nbnn, protocol.train_per_class: 15}}
+  - {percent: 71.9, source: "McCann and Lowe 2012, four scales", where: {classifier.kind: local_nbnn, protocol.train_per_class: 30}}
