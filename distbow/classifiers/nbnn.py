@@ -36,6 +36,7 @@ _SAMPLE = 50_000  # descriptors behind the principal components
 _AUDITED = 200  # descriptors behind the measured recall
 _OWN_IMAGE = 64  # extra neighbours to fetch, so that a descriptor's own image can be left out
 _BATCH = 32_768  # queries searched at once
+_FEW = 8192  # descriptors, or about eight images
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -225,7 +226,8 @@ class LocalNBNN(DescriptorClassifier):
     Each class among a descriptor's k nearest neighbours gains the squared distance of neighbour
     k + 1 less that of its own nearest, raised to `power` (1 in the paper). A larger class is among
     them more often, so the gain is the one expected if each class kept, at random, only as many
-    descriptors as the smallest has.
+    descriptors as the smallest has. A class of a few images among much larger ones is only partly
+    made up for, because its rare votes would be magnified into noise.
     """
 
     k: Annotated[int, Field(ge=1, le=1000, description="Neighbours that vote")] = 10
@@ -244,7 +246,8 @@ class LocalNBNN(DescriptorClassifier):
         background = np.where(rows >= 0, distances, 0).max(axis=1, keepdims=True)
         votes = (np.maximum(background - distances, 0) * self._byte**2) ** self.setting("power")
         gains = np.zeros((len(queries), len(self.classes_)), np.float32)
-        chances = (self.class_sizes_.min() / self.class_sizes_).astype(np.float32)
+        sizes = np.maximum(self.class_sizes_, min(self.class_sizes_.mean() / 8, _FEW))
+        chances = (sizes.min() / sizes).astype(np.float32)
         for rank in reversed(range(k)):  # a neighbour that is kept replaces those beyond it
             hit = np.flatnonzero(rows[:, rank] >= 0)
             labels = self.point_labels_[rows[hit, rank]]

@@ -53,10 +53,11 @@ class NeighbourIndex:
             False,
         )
         self._index.is_trained, self._index.ntotal = True, len(points)
+        lists: Any = self._index.invlists
         points, rows = np.ascontiguousarray(points, np.uint8), np.arange(len(points))
         for number, (start, stop) in enumerate(pairwise([0, *np.cumsum(sizes)])):
             members = rows[start:stop]
-            self._index.invlists.add_entries(
+            lists.add_entries(
                 number, len(members), faiss.swig_ptr(members), faiss.swig_ptr(points[start:stop])
             )
 
