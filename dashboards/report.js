@@ -58,7 +58,7 @@ function wordsCard(words) {
   if (!words.picture) return card("", true, "The codebook or the images are no longer here.");
   const src = `data:image/webp;base64,${words.picture}`;
   return card(
-    `The most used words of ${words.run}`,
+    `Common words of ${words.run}`,
     true,
     element("img", { src, alt: "Image patches, nine for each visual word" }),
     note("Each word is shown as its nearest patches in a sample of the first split's training images."),
@@ -73,6 +73,16 @@ function diagnosticCards(diagnostics, colours) {
     ...diagnostics.tables.map((table) => card(table.title, true, sortableTable(table))),
     settingsCard(diagnostics.params, [], "Settings of these diagnostics"),
   ];
+}
+
+function diagnosticsSection(records, colours) {
+  if (!records.length) return null;
+  const holder = element("div", { className: "contents" });
+  const show = (number) => refill(holder, diagnosticCards(records[number], colours));
+  const select = chooser("Diagnostics", records.map((record) => record.name), show);
+  show(0);
+  const choice = records.length > 1 && element("div", { className: "wide" }, select);
+  return section("Diagnostics", choice, holder);
 }
 
 function showStudy(study, report) {
@@ -91,14 +101,15 @@ function showStudy(study, report) {
     section("Time", figures(study.times)),
     one?.node,
     section("Visual words", wordsCard(study.words)),
-    section("Diagnostics", study.diagnostics.flatMap((d) => diagnosticCards(d, report.colours))),
+    diagnosticsSection(study.diagnostics, report.colours),
   ].filter((node) => node);
   const { name, images, classes } = study.dataset;
+  const size = `${images.toLocaleString("en")} images in ${classes} classes`;
   const runs = `${study.runs.length} run${study.runs.length === 1 ? "" : "s"}`;
   refill(
     document.querySelector("main"),
     element("h1", {}, study.title),
-    note(`${runs} on ${name ? `${name}, ` : ""}${images.toLocaleString("en")} images in ${classes} classes`),
+    note(name ? `${runs} on ${name}, ${size}` : size),
     report.warnings.map((text) => element("p", { className: "warning" }, text)),
     sections,
   );

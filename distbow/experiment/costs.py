@@ -1,5 +1,7 @@
 """The core-seconds that one configuration needs on one split, whatever was cached or shared."""
 
+import statistics
+
 from distbow.experiment.context import Context
 from distbow.experiment.graph import Features, Source, Vectors, method_key
 from distbow.experiment.stages.classification import Trial
@@ -24,4 +26,6 @@ def stage_costs(context: Context, final: Trial, validation: list[Trial]) -> dict
 def _stored_cost(context: Context, source: Source, ids: set[str]) -> float:
     index = context.index(source)
     shards = (index[item][0].facts for item in ids if item in index)
-    return sum(facts.get("seconds", 0.0) / len(facts["ids"]) for facts in shards)
+    rates = [facts.get("seconds", 0.0) / len(facts["ids"]) for facts in shards]
+    # A worker's first shard also pays for loading the kernels, which the median leaves out.
+    return len(ids) * statistics.median(rates or [0.0])

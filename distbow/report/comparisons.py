@@ -23,6 +23,7 @@ class Comparison(NamedTuple):
     low: float | None
     high: float | None
     p: float | None
+    p_alone: float | None
     wins: int
     splits: int
     verdict: str
@@ -54,9 +55,9 @@ def compare(run: Run, baseline: Run, comparisons: int) -> Comparison:
         verdict = "no spread to test" if differences.any() else "equal"
     else:
         verdict = "better" if tested_as.low > 0 else "worse" if tested_as.high < 0 else "unclear"
-    low, high, p = tested_as or (None, None, None)
+    low, high, p, alone = tested_as or (None, None, None, None)
     wins = int(np.sum(differences > 1e-12))
-    return Comparison(estimate.difference, low, high, p, wins, len(shared), verdict)
+    return Comparison(estimate.difference, low, high, p, alone, wins, len(shared), verdict)
 
 
 def _test_to_train(splits: Sequence[Split]) -> float:
@@ -76,7 +77,7 @@ def comparison_table(baseline: Run, runs: Sequence[Run], comparisons: int) -> Ta
         [
             *(run.id, names[run]),
             *(None if share is None else 100 * share for share in (c.difference, c.low, c.high)),
-            *(c.p, f"{c.wins} of {c.splits}", c.verdict),
+            *(c.p, c.p_alone, f"{c.wins} of {c.splits}", c.verdict),
         ]
         for run, c in found.items()
     ]
@@ -89,15 +90,26 @@ def comparison_table(baseline: Run, runs: Sequence[Run], comparisons: int) -> Ta
         notes.append("On one split the test is over test images, and holds for that training set.")
     if comparisons > 1:
         notes.append(
-            f"The 95% intervals and p are corrected for {comparisons:,} comparisons (Bonferroni)."
+            f"The 95% intervals and p are corrected for {comparisons:,} comparisons (Bonferroni); "
+            "p alone holds only for a pair that was chosen before seeing the results."
         )
     return new_table(
         "comparison",
         f"Against {names[baseline]} ({baseline.id})",
-        ["run", "name", "difference", "95% from", "95% to", "p", "splits won", "verdict"],
+        [
+            "run",
+            "name",
+            "difference",
+            "95% from",
+            "95% to",
+            "p",
+            "p alone",
+            "splits won",
+            "verdict",
+        ],
         rows,
         note=" ".join(notes),
-        decimals={"difference": 2, "95% from": 2, "95% to": 2, "p": 4},
+        decimals={"difference": 2, "95% from": 2, "95% to": 2, "p": 4, "p alone": 4},
     )
 
 

@@ -16,7 +16,7 @@ from distbow.report.examples import dataset_data, encoded, mistakes, split_data
 from distbow.report.figures import COLOURS, Figure
 from distbow.report.formats import Table, cell_texts, notes
 from distbow.report.pictures import webp, word_patches
-from distbow.report.runs import Results, Run, Study
+from distbow.report.runs import Results, Run, Study, short_names
 from distbow.report.sweeps import sweep_figures, time_figures
 from distbow.report.tables import leaderboard, quoted_methods
 from distbow.store.keys import content_key
@@ -87,6 +87,7 @@ def _study(study: Study, words: Callable[[Run], np.ndarray | None]) -> Document:
     ranked = [run for board in study.boards for run in board]
     coded = next((run for run in ranked if "codebook.words" in run.params), None)
     patches = words(coded) if coded else None
+    diagnosed = short_names([record["params"] for record in study.diagnostics])
     dataset = (ranked[0].record if ranked else study.diagnostics[0])["dataset"]
     return {
         "job": study.job,
@@ -104,12 +105,13 @@ def _study(study: Study, words: Callable[[Run], np.ndarray | None]) -> Document:
         },
         "diagnostics": [
             {
+                "name": name,
                 "params": record["params"],
                 "findings": record["findings"],
                 "tables": list(map(_shown, record["tables"])),
                 "figures": list(map(_rounded, record["figures"])),
             }
-            for record in study.diagnostics
+            for record, name in zip(study.diagnostics, diagnosed, strict=True)
         ],
     }
 
@@ -182,5 +184,6 @@ def attach_reports(tracker: Tracker, document: Document, page: str) -> None:
         return tracker.start_run(experiment, "report", tags, {}, {}, {})
 
     for job in jobs:
-        part = page if len(jobs) == 1 else render(job_part(document, job))
-        tracker.client.log_text(tracker.log_once(job, "report", start), part, "report.html")
+        if run_id := tracker.log_once(job, "report", start):
+            part = page if len(jobs) == 1 else render(job_part(document, job))
+            tracker.client.log_text(run_id, part, "report.html")

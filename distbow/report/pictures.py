@@ -112,4 +112,6 @@ def _distances(descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
 def _patch(grey: np.ndarray, position: np.ndarray, side: int) -> np.ndarray:
     centre = position * grey.shape[::-1] - 0.5
     patch = cv2.getRectSubPix(grey, (side, side), centre.tolist())
+    # Descriptors ignore brightness and most of the contrast, so the picture does too.
+    patch = 0.5 + (patch - patch.mean()) / (5 * max(patch.std(), 0.02))
     return (255 * cv2.resize(patch, (_PATCH_PIXELS, _PATCH_PIXELS))).clip(0, 255).astype(np.uint8)

@@ -13,7 +13,7 @@ import numpy as np
 from distbow.data.wording import count, some
 from distbow.errors import InputError
 from distbow.store.workspace import Workspace
-from distbow.tracking.tracker import describe
+from distbow.tracking.runs import describe
 
 Record = dict[str, Any]
 Params = Mapping[str, Any]
@@ -174,8 +174,7 @@ class Results:
 
 def load_results(workspace: Workspace, jobs: Sequence[str] = ()) -> Results:
     """What has finished, of these jobs or of all. Anything else is counted in the warnings."""
-    if not workspace.exists:
-        raise InputError(f"{workspace.root} is not a workspace: run a job, or give --workspace")
+    workspace.require()
     records = [workspace.read_record("runs", key) for key in workspace.record_keys("runs")]
     diagnostics = [
         workspace.read_record("diagnostics", key) for key in workspace.record_keys("diagnostics")

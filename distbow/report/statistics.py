@@ -23,6 +23,7 @@ class Verdict(NamedTuple):
     low: float
     high: float
     p: float
+    p_alone: float  # as if this were the only comparison
 
 
 def over_splits(differences: np.ndarray, test_to_train: float) -> Estimate:
@@ -52,8 +53,9 @@ def judge(estimate: Estimate, comparisons: int) -> Verdict | None:
         return None
     error = variance**0.5
     reach = -float(stdtrit(degrees, LEVEL / 2 / comparisons)) * error
-    p = 2 * float(stdtr(degrees, -abs(difference) / error)) * comparisons
-    return Verdict(max(difference - reach, -1), min(difference + reach, 1), min(p, 1.0))
+    p = 2 * float(stdtr(degrees, -abs(difference) / error))
+    low, high = max(difference - reach, -1.0), min(difference + reach, 1.0)
+    return Verdict(low, high, min(p * comparisons, 1.0), p)
 
 
 def wilson(share: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

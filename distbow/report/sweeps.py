@@ -35,7 +35,8 @@ def _slices(runs: Sequence[Run], *keys: str) -> list[tuple[str, list[Run]]]:
         if all(len({run.params[key] for run in same}) > 1 for key in keys)
     ]
     slices.sort(key=lambda same: -max(run.percent for run in same))
-    return list(zip(short_names([others(same[0]) for same in slices]), slices, strict=True))
+    names = dict(zip(runs, short_names(list(map(others, runs))), strict=True))
+    return [(names[same[0]], same) for same in slices]
 
 
 def _curve(runs: Sequence[Run], key: str) -> Figure:

@@ -1,6 +1,7 @@
 """The tables of results."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -99,10 +100,12 @@ def methods_table(runs: Sequence[Run]) -> Table:
     def recipe(run: Run) -> dict[str, Any]:
         return {key: v for key, v in run.params.items() if not key.startswith("protocol.")}
 
-    ordered = sorted(without_repeats(runs), key=lambda r: (r.dataset_name, r.record["protocol"]))
+    ordered = sorted(
+        without_repeats(runs), key=lambda r: _natural(r.dataset_name + r.record["protocol"])
+    )
     boards = grouped(ordered, lambda run: run.footing)
     columns = {
-        board[0].footing: f"{board[0].dataset_name} ({number})"
+        board[0].footing: f"{board[0].dataset_name} [{number}]"
         for number, board in enumerate(boards, 1)
     }
     methods = grouped(ordered, lambda run: json.dumps(recipe(run), sort_keys=True))
@@ -115,7 +118,7 @@ def methods_table(runs: Sequence[Run]) -> Table:
         "methods",
         "Accuracy % of each method on each data set",
         ["method", *columns.values()],
-        sorted(rows, key=lambda row: row[0]),
+        sorted(rows, key=lambda row: _natural(str(row[0]))),
         note="Mean over classes ± standard deviation over splits. Compare within a column only.",
         footnotes={
             columns[run.footing]: f"{run.record['dataset']['images']:,} images in "
@@ -123,6 +126,12 @@ def methods_table(runs: Sequence[Run]) -> Table:
             for run, *_ in boards
         },
     )
+
+
+def _natural(text: str) -> list[Any]:
+    """Sorts K=5 before K=20."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", text)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def _mean_and_spread(run: Run) -> str:

@@ -10,13 +10,14 @@ DIFFERENCES = np.array([0.01, 0.03, 0.02, 0.04, 0.0])
 def test_without_overlap_it_is_the_paired_t_test():
     reference = stats.ttest_1samp(DIFFERENCES, 0)
     verdict = judge(over_splits(DIFFERENCES, 0), 1)
-    assert verdict == pytest.approx((*reference.confidence_interval(), reference.pvalue))
+    assert verdict[:3] == pytest.approx((*reference.confidence_interval(), reference.pvalue))
 
 
 def test_corrections_worked_by_hand():
     # s^2 = 0.00025, so the variance is 0.00025 (1/5 + 1/5) = 0.01^2, and t = 2.
-    low, high, p = judge(over_splits(DIFFERENCES, 1 / 5), 5)
-    assert p == pytest.approx(5 * 2 * stats.t.sf(2, 4))
+    low, high, p, alone = judge(over_splits(DIFFERENCES, 1 / 5), 5)
+    assert alone == pytest.approx(2 * stats.t.sf(2, 4))
+    assert p == 5 * alone
     assert (low, high) == pytest.approx((0.02 - 0.04604, 0.02 + 0.04604), abs=1e-5)
 
 

@@ -67,6 +67,7 @@ def _submit(
 
 def _code(shard: Entry, passes: list[_Pass]) -> list[Entry]:
     everything, written = read_descriptors(shard), []
+    rates: dict[Any, list[float]] = {}  # passes on other splits repeat the same recipes
     for codebook, rows, outputs in passes:
         words = codebook.read("words")
         coders = {method_key(coder): coder for coder, _, _ in outputs}
@@ -78,14 +79,18 @@ def _code(shard: Entry, passes: list[_Pass]) -> list[Entry]:
         coded = encode(descriptors, recipes)
         costs = [time.thread_time() - start]
         if len(recipes) > 1:
-            costs = [_seconds_alone(descriptors, recipe) for recipe in recipes]
+            kind = len(words), *(method_key(method) for recipe in recipes for method in recipe)
+            if kind not in rates:
+                rates[kind] = [_rate_alone(descriptors[0], recipe) for recipe in recipes]
+            costs = [rate * len(descriptors.values) for rate in rates[kind]]
         for (_, _, table), vectors, seconds in zip(outputs, coded, costs, strict=True):
             written.append(write_vectors(table, ids, vectors, seconds=seconds))
     return written
 
 
-def _seconds_alone(descriptors: Descriptors, recipe: tuple[Coder, Pooling]) -> float:
-    """Recipes in one pass share their searches, so each one's own cost is timed on one image."""
-    sample, start = descriptors[0], time.thread_time()
-    encode(sample, [recipe])
-    return (time.thread_time() - start) * len(descriptors.values) / len(sample.values)
+def _rate_alone(image: Descriptors, recipe: tuple[Coder, Pooling]) -> float:
+    """Seconds a descriptor. Recipes in one pass share their searches, which hides their own."""
+    encode(image, [recipe])  # the first call pays for what a coder prepares once
+    start = time.thread_time()
+    encode(image, [recipe])
+    return (time.thread_time() - start) / len(image.values)
