@@ -91,9 +91,9 @@ class Tracker:
 
     def find_run(self, run_id: str) -> tuple[str | None, int | None]:
         """The key of a run's record, and its split if it is a child run."""
+        client = self.client  # first, as two threads that import MLflow together can crash
         from mlflow.exceptions import MlflowException
 
-        client = self.client
         try:
             run = client.get_run(run_id).data
         except MlflowException:
