@@ -109,10 +109,10 @@ class Run:
 
     @cached_property
     def costs(self) -> dict[str, float]:
-        """Core-seconds of each stage, for one split."""
+        """Core-seconds of each stage, for the median split."""
         costs = [evaluation.get("core_seconds", {}) for evaluation in self.evaluations]
         stages = dict.fromkeys(stage for split in costs for stage in split)
-        return {s: float(np.mean([split[s] for split in costs if s in split])) for s in stages}
+        return {s: float(np.median([split[s] for split in costs if s in split])) for s in stages}
 
     @property
     def seconds(self) -> float | None:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from report.awkward import CLASSES, JOB
+from samples import distbow
 from typer.testing import CliRunner
 
 from distbow.cli.commands import app
@@ -108,6 +109,13 @@ def test_mlflow_filters_by_number_and_holds_the_confusion_figure(filled):
     assert {run.info.run_name.partition(",")[0] for run in runs} == {"K=5 alpha=0.5"}
     for run in runs:
         assert "confusion.svg" in [f.path for f in tracker.client.list_artifacts(run.info.run_id)]
+
+
+def test_compare_takes_mlflow_ids_in_a_fresh_process(filled):
+    tracker = Tracker(filled)
+    [run] = tracker.client.search_runs([tracker.experiment(JOB)], "run_name = 'K=2 alpha=0.5'")
+    done = distbow("compare", run.info.run_id, "K=5 alpha=0.5", "--workspace", filled.root)
+    assert "Against K=2" in done.stdout, done.stderr
 
 
 def test_compare_corrects_for_the_pairs_that_were_open(filled):
