@@ -7,4 +7,4 @@ sweep:
     - {coding: nnsc, classifier: lrsd_cr}
     - {coding: sc, classifier: svm}  # ScSPM
     - {coding: llc, classifier: svm}
-    - {classifier: nbnn}
+    - {classifier: nbnn, features: {max_side: 150, step: 4}}

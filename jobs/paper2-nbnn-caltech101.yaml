@@ -1,6 +1,7 @@
 # NBNN and local NBNN on Caltech-101; one split, as they are slow
 dataset: {name: caltech101}
 protocol: {test_per_class: 50, splits: 1}
+features: {max_side: 150, step: 4}  # patches that cover more of an object
 sweep:
   protocol.train_per_class: [15, 30]
   classifier.kind: [nbnn, local_nbnn]

@@ -39,7 +39,7 @@ def write_stripes(folder, per_class=12, seed=0, angles=ANGLES, shape=(48, 56)):
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "distbow", *map(str, arguments)]
+    return [sys.executable, "-P", "-m", "distbow", *map(str, arguments)]
 
 
 def distbow(*arguments, **options):

@@ -42,14 +42,16 @@ def slow_scores(atoms, labels, X, gamma, rule):
     return np.array(scores)
 
 
-both = pytest.mark.parametrize("make", [lambda: CRC(gamma=0.3), lrsd], ids=["crc", "lrsd_cr"])
+both = pytest.mark.parametrize(
+    "make", [lambda: CRC(gamma=0.3, norm_power=1), lrsd], ids=["crc", "lrsd_cr"]
+)
 
 
 @pytest.mark.parametrize("sizes", [(6, 6, 6), (12, 1, 4)])
 @pytest.mark.parametrize("gamma", [1e-3, 1.0])
 def test_crc_matches_a_solve_for_each_image(sizes, gamma):
     (X, y), (T, _) = vectors(sizes), vectors((3, 3, 3), 1)
-    scores = CRC(gamma=gamma).fit(X, y).class_scores(T)
+    scores = CRC(gamma=gamma, norm_power=1).fit(X, y).class_scores(T)
     np.testing.assert_allclose(scores, slow_scores(X, y, T, gamma, "residual"), atol=1e-4)
 
 
@@ -84,7 +86,12 @@ def test_defaults_are_chosen_and_classify(model):
 def test_settings_that_share_memos_score_as_they_do_alone(monkeypatch):
     (X, y), (T, _) = vectors((6, 6, 6)), vectors((3, 3, 3), 1)
     changes = [{}, {"alpha": 0.1}, {"gamma": 2.0}, {"rule": "residual"}, {"eta": 0.0}]
-    models = [CRC(gamma=0.3), CRC(gamma=2.0), *(lrsd(**change) for change in changes)]
+    models = [
+        CRC(gamma=0.3, norm_power=1),
+        CRC(gamma=2.0, norm_power=1),
+        CRC(gamma=2.0, norm_power=0.1),
+        *(lrsd(**change) for change in changes),
+    ]
     alone = [model.fit(X, y).class_scores(T) for model in models]
     calls, decompose = [], LowRankSparse.decompose
     monkeypatch.setattr(LowRankSparse, "decompose", lambda *a: calls.append(1) or decompose(*a))
@@ -123,7 +130,7 @@ def test_class_size_does_not_decide(make):
 @pytest.mark.parametrize("gamma", [1e-300, 1e-9])
 def test_singular_gram_matrix_gives_the_least_norm_code(gamma):
     (X, y), (T, _) = vectors((4, 4, 4)), vectors((3, 3, 3), 1)
-    scores = CRC(gamma=gamma).fit(np.tile(X, (2, 1)), np.tile(y, 2)).class_scores(T)
+    scores = CRC(gamma=gamma, norm_power=1).fit(np.tile(X, (2, 1)), np.tile(y, 2)).class_scores(T)
     np.testing.assert_allclose(scores, slow_scores(X, y, T, 0, "residual"), atol=1e-3)
 
 

@@ -12,7 +12,7 @@ from sklearn.utils import estimator_checks
 import distbow
 from distbow.registry import METHODS, method_class
 
-SMALL = {"words": 2, "K": 2, "beta": 0.1, "eta": 0.0, "gamma": 1.0, "alpha": 0.5}
+SMALL = {"words": 2, "K": 2, "beta": 0.1, "eta": 0.0, "gamma": 1.0, "alpha": 0.5, "norm_power": 1.0}
 
 
 def small(method):
@@ -26,12 +26,10 @@ ON_IMAGES = [
 
 
 def not_applicable(method):
-    skipped = {}
     if not hasattr(method, "predict"):
-        skipped["check_fit2d_1sample"] = "refused in terms of words and descriptors"
-    if isinstance(method, distbow.CRC | distbow.LowRankCollaborative):
-        skipped["check_methods_subset_invariance"] = "its tolerance is under float32 rounding"
-    return skipped
+        return {"check_fit2d_1sample": "refused, but in terms of words and descriptors"}
+    invariances = "check_methods_subset_invariance", "check_methods_sample_order_invariance"
+    return dict.fromkeys(invariances, "tested below, to float32's precision")
 
 
 @pytest.mark.parametrize("method", [m for m in EVERY if m not in ON_IMAGES], ids=repr)
@@ -41,6 +39,16 @@ def test_passes_scikit_learns_checks(method):
     )
     assert len(results) > 30
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize(
+    "method", [m for m in EVERY if hasattr(m, "predict") and m not in ON_IMAGES], ids=repr
+)
+def test_scores_do_not_depend_on_the_batch(method):
+    vectors = np.random.default_rng(0).random((30, 20), dtype=np.float32)
+    fitted = clone(method).fit(vectors[:18], np.arange(18) % 3)
+    alone = np.vstack([fitted.class_scores(vector[None]) for vector in vectors[18:]])
+    np.testing.assert_allclose(fitted.class_scores(vectors[18:]), alone, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,7 @@ def test_blank_tiny_and_thin_images_are_classified(run, stripes, tmp_path):
     shutil.copytree(stripes, folder / "train")
     (folder / "test" / "flat").mkdir(parents=True)
     noise = np.random.default_rng(0).integers(0, 255, (10, 3000), np.uint8)
-    for name, image in dict(black=0 * noise, tiny=noise[:, :10], strip=noise[:8]).items():
+    for name, image in {"black": 0 * noise, "tiny": noise[:, :10], "strip": noise[:8]}.items():
         cv2.imwrite(str(folder / "test" / "flat" / f"{name}.png"), image)
     recipes = [{"coding": "plc"}, {"coding": "plc", "classifier": "crc"}, {"classifier": "nbnn"}]
     for result in run({"dataset.path": folder, "protocol": {}}, {"recipes": recipes})["results"]:
@@ -220,7 +220,7 @@ def test_the_caltech256_job_runs_on_its_layout(cluster, workspace, tmp_path):
         ({"protocol.train_per_class": 12}, "flat.*12"),
         ({"dataset.include": ["flat"]}, "only one class"),
         ({"dataset.path": "/no/such"}, "no such folder"),
-        ({"protocol.train_per_class": 1, "classifier.kind": "crc"}, "gamma cannot be chosen"),
+        ({"protocol.train_per_class": 1, "classifier.kind": "crc"}, "gamma.* cannot be chosen"),
     ],
 )
 def test_impossible_jobs_are_refused_before_any_work(run, workspace, overrides, message):

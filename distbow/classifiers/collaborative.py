@@ -46,7 +46,9 @@ class Collaborative(Classifier):
         for name, value in factors.items():
             setattr(self, name, value)
 
-    def _evidence(self, X: np.ndarray, rule: str, key: Hashable, memo: Memo) -> np.ndarray:
+    def _evidence(
+        self, X: np.ndarray, rule: str, key: Hashable, memo: Memo, power: float = 1
+    ) -> np.ndarray:
         """(n_dictionaries, n_images, n_classes) shares. `key` names the dictionaries."""
         gamma = self.setting("gamma")
 
@@ -72,11 +74,11 @@ class Collaborative(Classifier):
                 else:
                     errors = energies + (w * (gram @ w - 2 * products[:, own])).sum(axis=1)
                     errors = np.maximum(errors, _NOISE * energies + 1e-100)
-                    evidence[..., c] = np.sqrt(np.square(w).sum(axis=1) / errors)
+                    evidence[..., c] = np.sqrt(np.square(w).sum(axis=1) ** power / errors)
             totals = evidence.sum(axis=2, keepdims=True)
             return np.divide(evidence, totals, out=evidence, where=totals > 0)
 
-        return remember(memo, (key, "evidence", gamma, rule), share)
+        return remember(memo, (key, "evidence", gamma, rule, power), share)
 
     def _settle_blanks(self, scores: np.ndarray) -> np.ndarray:
         """A zero code matches the all-zero training vectors, or else all classes equally."""
@@ -92,11 +94,20 @@ class CRC(Collaborative):
     """Collaborative representation classifier (Zhang, Yang and Feng 2011).
 
     Codes x by ridge regression on all training vectors, and picks the class c with the least
-    |x - w_c X_c| / |w_c|. Scores are the inverses of these ratios, scaled to sum to 1.
+    |x - w_c X_c| / |w_c|^norm_power. Scores are the inverses of these ratios, scaled to sum to 1.
+    The paper's power is 1; near 0, this is the plain class residual.
     """
 
+    norm_power: Annotated[
+        float | None,
+        Field(gt=0, le=1, description="Exponent of the code's norm; null chooses it by validation"),
+    ] = None
+
     def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
-        return {"gamma": [1.0, 0.5, 2.0, 0.2, 5.0, 0.05, 0.01, 1e-3, 1e-4]}
+        return {
+            "gamma": [1.0, 0.5, 2.0, 0.2, 5.0, 0.05, 0.01, 1e-3, 1e-4],
+            "norm_power": [1.0, 0.5, 0.1],
+        }
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
         check_distinct(X)
@@ -105,7 +116,8 @@ class CRC(Collaborative):
         self._adopt(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
-        return self._settle_blanks(self._evidence(X, "residual", "crc", memo)[0])
+        [evidence] = self._evidence(X, "residual", "crc", memo, self.setting("norm_power"))
+        return self._settle_blanks(evidence)
 
     def working_bytes(self, n_images: int, n_values: int) -> int:
         return 4 * n_values + 24 * n_images**2

@@ -16,9 +16,9 @@ from distbow.cli.options import (
     Overrides,
     Sweeps,
     WorkspaceOption,
+    open_cluster,
     read_job,
 )
-from distbow.cluster.session import Cluster
 from distbow.store.workspace import DEFAULT, Workspace
 
 app = typer.Typer(
@@ -46,7 +46,7 @@ def run(
 ) -> None:
     """Evaluate a job and record it in MLflow."""
     opened = Workspace(workspace)
-    with Cluster(cpus, address) as cluster:
+    with open_cluster(cpus, address) as cluster:
         if not opened.exists:
             cluster.start()  # nothing can be cached, so let Ray boot during the imports
         from distbow.cli.tables import command_name, print_results
@@ -77,7 +77,7 @@ def plan(
     from distbow.cli.tables import print_plan
     from distbow.experiment.runner import plan_job
 
-    with Cluster(cpus, address) as cluster:
+    with open_cluster(cpus, address) as cluster:
         document = plan_job(read_job(job, overrides, sweep), Workspace(workspace), cluster, True)
     if as_json:
         print(json.dumps(document))

@@ -14,9 +14,9 @@ from distbow.cli.options import (
     Json,
     Overrides,
     WorkspaceOption,
+    open_cluster,
     read_job,
 )
-from distbow.cluster.session import Cluster
 from distbow.store.workspace import DEFAULT, Workspace
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -44,7 +44,7 @@ def diagnose(
     from distbow.report.figures import save_figure
 
     loaded, opened = read_job(job, overrides, None), Workspace(workspace)
-    with Cluster(cpus, address) as cluster:
+    with open_cluster(cpus, address) as cluster:
         document = diagnose_job(loaded, opened, cluster, save_figure, sample, seed, progress=True)
     if as_json:
         print(json.dumps(document))

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distbow.cli.options import Address, Cpus, Json, Overrides, WorkspaceOption
-from distbow.cluster.session import Cluster
+from distbow.cli.options import Address, Cpus, Json, Overrides, WorkspaceOption, open_cluster
 from distbow.errors import InputError
 from distbow.store.workspace import DEFAULT, Workspace
 
@@ -58,7 +57,7 @@ def train(
         source = job
     else:
         raise InputError("give a JOB, such as a folder of images, or --from-run ID")
-    with Cluster(cpus, address) as cluster:
+    with open_cluster(cpus, address) as cluster:
         document = train_job(
             load_job(source, parse_overrides(items)), output, opened, cluster, True
         )

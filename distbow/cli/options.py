@@ -1,8 +1,13 @@
 """Arguments and options that several commands share."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from distbow.cluster.session import Cluster
 
 if TYPE_CHECKING:
     from distbow.experiment.job import Job
@@ -36,6 +41,13 @@ Address = Annotated[
     str | None,
     typer.Option("--address", metavar="HOST:PORT", help="Join this Ray cluster, or `auto`."),
 ]
+
+
+@contextmanager
+def open_cluster(cpus: int | None, address: str | None) -> Iterator[Cluster]:
+    """Ray prints news such as a lost node to stdout, which is for results alone."""
+    with redirect_stdout(sys.stderr), Cluster(cpus, address) as cluster:
+        yield cluster
 
 
 def read_job(job: str, overrides: list[str] | None, sweeps: list[str] | None) -> "Job":

@@ -1,6 +1,5 @@
 """Ray's Jobs API."""
 
-import asyncio
 import logging
 import sys
 import time
@@ -59,12 +58,13 @@ class JobServer:
 
     def follow(self, name: str) -> None:
         """Copy the job's log to stderr until the job ends."""
-
-        async def copy() -> None:
-            async for text in self._client.tail_job_logs(name):
-                print(text, end="", file=sys.stderr, flush=True)
-
-        asyncio.run(copy())
+        copied, ended = 0, False
+        while not ended:
+            time.sleep(1)
+            ended = self.details(name).status.is_terminal()
+            log = self.log(name)
+            print(log[copied:], end="", file=sys.stderr, flush=True)
+            copied = len(log)
 
     def wait(self, name: str) -> Any:
         while not (details := self.details(name)).status.is_terminal():

@@ -42,6 +42,7 @@ class Coder(TransformerMixin, Method):
         self._start_fit()
         self.codebook_ = validate_data(self, X, dtype=np.float32, order="C", copy=True)
         self.check_words(len(self.codebook_))
+        self.code(self.codebook_[:1], {})  # builds its search now, so that coding alters nothing
         return self
 
     def transform(self, X: Any) -> scipy.sparse.csr_array:

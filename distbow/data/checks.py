@@ -7,9 +7,9 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ CHECK_SIDE = 256
 MAX_PROCESSES = 8
 FILES_PER_TASK = 64
 FILES_PER_COMMIT = 1024
-_IDLE_SECONDS = 10  # ends the processes of a parent that was killed
+_IDLE_SECONDS = 10  # then the processes end, also if their parent was killed
 
 # A record is the SHA-256, height, width and fingerprint, then the problem if there is one.
 _HEAD = struct.Struct(f"<32sII{FINGERPRINT_BYTES}s")
@@ -116,36 +116,40 @@ def _check_changed(files: list[_File], index: Index, progress: bool) -> dict[byt
 
 def _check_apart(files: list[_File]) -> Iterator[list[_Row]]:
     """Decode in other processes, so that a file that crashes or hangs one can be named."""
-    from joblib import cpu_count
-    from joblib.externals.loky import ProcessPoolExecutor
-
     check = partial(_check_batch, image_seconds())
-    suspects = 0  # after a crash, so many files go one at a time through one process
-    while files:
-        size, now = (1, files[:suspects]) if suspects else (FILES_PER_TASK, files)
-        batches = [now[start : start + size] for start in range(0, len(now), size)]
-        processes = 1 if suspects else min(MAX_PROCESSES, cpu_count(), len(batches))
-        pool = ProcessPoolExecutor(
-            processes,
-            timeout=_IDLE_SECONDS,
-            initializer=signal.signal,
-            initargs=(signal.SIGINT, signal.SIG_IGN),
-            env={"OPENCV_FOR_THREADS_NUM": "1"},
-        )
-        done = 0
+    done = suspects = 0  # after a crash, the files up to `suspects` go one at a time
+    while done < len(files):
+        alone, pool = done < suspects, _processes()
+        starts = range(done, len(files), FILES_PER_TASK)
+        batches = [[files[done]]] if alone else [files[i : i + FILES_PER_TASK] for i in starts]
         try:
             for rows in pool.map(check, batches):
                 done += len(rows)
                 yield rows
-            suspects = 0
-        except BrokenExecutor:
-            if suspects:
+        except BaseException as error:
+            pool.shutdown(kill_workers=True)
+            _processes.cache_clear()
+            if not isinstance(error, BrokenExecutor):
+                raise
+            if alone:
                 yield [(files[done].path, "", _unreadable(fatal_image()))]
                 done += 1
-            suspects = 0 if suspects else 2 * processes * FILES_PER_TASK
-        finally:
-            pool.shutdown(kill_workers=True)
-        files = files[done:]
+            else:
+                suspects = done + MAX_PROCESSES * FILES_PER_TASK
+
+
+@cache
+def _processes() -> Any:
+    from joblib import cpu_count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(
+        min(MAX_PROCESSES, cpu_count()),
+        timeout=_IDLE_SECONDS,
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env={"OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NUM_THREADS": "1"},
+    )
 
 
 def _check_batch(seconds: int, files: list[_File]) -> list[_Row]:

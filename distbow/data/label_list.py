@@ -98,9 +98,11 @@ def _read_text(file: Path) -> str:
     from charset_normalizer import from_path
 
     try:
-        text = from_path(file, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        readings = from_path(file, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
+    # Nearly any bytes are valid Windows-1252, so it is the last resort.
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if text is None or "\0" in str(text):
         raise InputError(
             f"{file.name} is not a folder, an archive or a label list. Save a list as CSV in UTF-8"

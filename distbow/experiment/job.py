@@ -85,15 +85,20 @@ class Job:
 
     def differences(self) -> list[dict[str, Any]]:
         """For each configuration, the parameters that set it apart: swept or overridden ones."""
-        values: dict[str, set[str]] = {}
-        for configuration in self.configurations:
-            for key, value in configuration.params.items():
-                values.setdefault(key, set()).add(repr(value))
-        keys = [key for key, seen in values.items() if len(seen) > 1]
-        if len(self.configurations) == 1:
-            keys = ["coding.kind", "classifier.kind"]
-        keys += [key for key in values if key in self.overridden and key not in keys]
-        return [{k: c.params[k] for k in keys if k in c.params} for c in self.configurations]
+        params = [configuration.params for configuration in self.configurations]
+        every = list(dict.fromkeys(key for each in params for key in each))
+
+        def distinct(keys: list[str]) -> int:
+            return len({repr([each.get(key) for key in keys]) for each in params})
+
+        kinds = ["coding.kind", "classifier.kind"]
+        shown = [key for key in kinds if len(params) == 1 or distinct([key]) > 1]
+        # A key that only follows the ones before it says nothing more, as a coder's codebook does.
+        for key in sorted(every, key=lambda key: key.startswith("codebook.")):
+            if distinct([*shown, key]) > distinct(shown):
+                shown.append(key)
+        shown += [key for key in every if key in self.overridden and key not in shown]
+        return [{key: each[key] for key in shown if key in each} for each in params]
 
 
 def _configuration(settings: Settings) -> Configuration:

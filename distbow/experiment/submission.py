@@ -60,7 +60,7 @@ def submit_job(job: Job, workspace: Workspace, server: JobServer, progress: bool
 
 
 def _command(step: str, workspace: Workspace, name: str) -> str:
-    return shlex.join(["python", "-m", "distbow", "submitted", step, str(workspace.root), name])
+    return "python -P -m distbow submitted " + shlex.join([step, str(workspace.root), name])
 
 
 def run_submitted(step: str, workspace: Workspace, name: str) -> int:

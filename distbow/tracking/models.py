@@ -1,6 +1,7 @@
 """A trained model as an MLflow model."""
 
 import tempfile
+import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +38,7 @@ def _save_flavour(file: Path, folder: Path) -> None:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
         folder,
         loader_module="distbow.model.serving",

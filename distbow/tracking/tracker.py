@@ -105,7 +105,8 @@ class Tracker:
     def experiment(self, name: str) -> str:
         found = self.client.get_experiment_by_name(name)
         if found is None:
-            location = f"{artifact_root(self.workspace)}/{content_key(name)[:12]}"
+            beside = f"{artifact_root(self.workspace)}/{content_key(name)[:12]}"
+            location = None if self._server else beside
             return str(self.client.create_experiment(name, artifact_location=location))
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)

@@ -10,11 +10,17 @@ from distbow.data import checks, index
 from distbow.errors import InputError
 
 
+def check_here(files):
+    """In this process, where a test can watch."""
+    yield [(file.path, *checks._check_file(file)) for file in files]
+
+
 @pytest.fixture
 def decoded(monkeypatch):
     """The bytes of each file that gets decoded."""
     calls = []
     decode = checks.decode_pixels
+    monkeypatch.setattr(checks, "_check_apart", check_here)
     monkeypatch.setattr(
         checks, "decode_pixels", lambda data, side: calls.append(data) or decode(data, side)
     )
@@ -40,10 +46,11 @@ def test_one_error_lists_every_unreadable_file(write, load, root, decoded):
 
 def test_only_changed_files_are_opened_again(write, load, root, monkeypatch):
     monkeypatch.setattr(checks, "is_settled", lambda status: True)
+    monkeypatch.setattr(checks, "_check_apart", check_here)
     write("cat/a.bmp", "cat/b.bmp", "dog/a.bmp")
     before = load()
     opened, check = [], checks._check_file
-    monkeypatch.setattr(checks, "_check_file", lambda *args: opened.append(args[0]) or check(*args))
+    monkeypatch.setattr(checks, "_check_file", lambda file: opened.append(file.path) or check(file))
     assert load().digest == before.digest
     assert not opened
 
@@ -60,6 +67,7 @@ def test_a_rewrite_within_one_clock_tick_is_seen(write, load, root, monkeypatch)
     now = (root / "cat/a.bmp").stat().st_ctime_ns
     monkeypatch.setattr(index, "time", SimpleNamespace(time_ns=lambda: now))
     monkeypatch.setattr(checks, "stamp", lambda status: "unchanged")
+    monkeypatch.setattr(checks, "_check_apart", check_here)
     before = load().digests
     write("cat/a.bmp")
     assert load().digests != before

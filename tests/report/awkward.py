@@ -26,7 +26,7 @@ def write_images(folder):
         for _ in range(10):
             rows.append((f"{FILE}{len(rows)}.png", name))
             (folder / rows[-1][0]).write_bytes(cv2.imencode(".png", stripe_image(degrees, rng))[1])
-    with (folder / "labels.csv").open("w", encoding="utf-8-sig", newline="") as file:
+    with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
     return folder
 

@@ -1,0 +1,84 @@
+"""How time and memory grow: python benchmarks/scale.py [NAME...]
+
+The images are seeded crops of Scene-15, so the accuracies mean nothing. Needs 10 GB of disk.
+"""
+
+from measure import SCENE15, best_of, distbow, run_named, show
+
+# isort: split
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from distbow.data.dataset import load_dataset
+from distbow.data.spec import DatasetSpec
+
+FILES = sorted(SCENE15.glob("*/*/*.jpg"))
+
+
+def write_crops(folder: Path, count: int, side: int, n_classes: int = 0) -> Path:
+    """Classes are the scenes, or else `n_classes` runs of neighbouring source images."""
+
+    def crop(source: int) -> None:
+        image, rng = cv2.imread(str(FILES[source]), 0), np.random.default_rng(source)
+        name = f"{source * n_classes // len(FILES)}" if n_classes else FILES[source].parent.name
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in range(source, count, len(FILES)):
+            y, x = rng.integers(np.array(image.shape) - side + 1)
+            cv2.imwrite(str(folder / name / f"{number}.jpg"), image[y : y + side, x : x + side])
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(crop, range(len(FILES))))
+    return folder
+
+
+def cores() -> None:
+    """Workers import their libraries in the first stage, so that one is long enough to hide it."""
+    job = ["run", SCENE15, "protocol.train_per_class=100", "protocol.splits=3", "--json"]
+    documents = []
+    for cpus in (1, 2):
+        with tempfile.TemporaryDirectory() as folder:
+            documents.append(distbow(*job, "--cpus", cpus, "--workspace", folder).document)
+    same = documents[0]["results"][0]["confusion"] == documents[1]["results"][0]["confusion"]
+    for stage in ("features", "coding"):
+        one, two = (document["stages"][stage]["seconds"] for document in documents)
+        show(stage, one_core=one, two_cores=two, ratio=one / two, same_confusion=same)
+
+
+def growth() -> None:
+    for count in (10_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            images, workspace = write_crops(Path(folder, "images"), count, 128), Path(folder, "w")
+            halves = ["protocol.train_fraction=0.5", "protocol.splits=1", "--json"]
+            done = distbow("run", images, *halves, "--workspace", workspace, memory=True)
+            spec, cache = DatasetSpec(path=images), workspace / "cache" / "data"
+            listing = best_of(1, lambda: load_dataset(spec, cache))[0]  # noqa: B023
+            sizes = distbow("cache", "--workspace", workspace, "--json").document["parts"]
+        found = done.document["dataset"]["images"]
+        show(
+            f"{count} images",
+            ms_an_image=1000 * done.seconds / found,
+            peak_gb=done.peak_gb,
+            converged=done.document["results"][0]["converged"],
+            stages={name: stage["seconds"] for name, stage in done.document["stages"].items()},
+            bytes_an_image={part["kind"]: part["bytes"] // found for part in sizes},
+            second_listing_seconds=listing,
+        )
+
+
+def caltech256_shape() -> None:
+    """The final fit is the peak. Its parameters are given, as choosing them only repeats it."""
+    recipe = ["coding.kind=nnsc", "codebook.words=2048", "protocol.train_per_class=30"]
+    recipe += ["classifier={kind: lrsd_cr, beta: 0.015, eta: 0.0004, gamma: 0.3, alpha: 0.5}"]
+    with tempfile.TemporaryDirectory() as folder:
+        images = write_crops(Path(folder, "images"), 30_607, 128, 257)
+        where = ["protocol.splits=1", "--workspace", Path(folder, "w"), "--json"]
+        done = distbow("run", images, *recipe, *where, memory=True)
+    show("Caltech-256's shape", seconds=done.seconds, peak_gb=done.peak_gb)
+
+
+if __name__ == "__main__":
+    run_named({"cores": cores, "growth": growth, "caltech256": caltech256_shape})
