@@ -13,8 +13,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from distbow.cluster.session import Cluster
 from distbow.data.dataset import load_dataset
 from distbow.data.spec import DatasetSpec
+from distbow.experiment.job import load_job
+from distbow.experiment.runner import run_job
+from distbow.store.workspace import Workspace
 
 FILES = sorted(SCENE15.glob("*/*/*.jpg"))
 
@@ -36,12 +40,14 @@ def write_crops(folder: Path, count: int, side: int, n_classes: int = 0) -> Path
 
 
 def cores() -> None:
-    """Workers import their libraries in the first stage, so that one is long enough to hide it."""
-    job = ["run", SCENE15, "protocol.train_per_class=100", "protocol.splits=3", "--json"]
+    """On workers that a small job has already started, as start-up does not divide among cores."""
+    job = {"dataset": str(SCENE15), "protocol": {"train_per_class": 100, "splits": 2}}
+    warm = load_job({"dataset": {"name": "digits"}, "protocol.splits": 1, "codebook.words": 64})
     documents = []
     for cpus in (1, 2):
-        with tempfile.TemporaryDirectory() as folder:
-            documents.append(distbow(*job, "--cpus", cpus, "--workspace", folder).document)
+        with tempfile.TemporaryDirectory() as folder, Cluster(cpus) as cluster:
+            run_job(warm, Workspace(folder), cluster, False)
+            documents.append(run_job(load_job(job), Workspace(folder), cluster, False))
     same = documents[0]["results"][0]["confusion"] == documents[1]["results"][0]["confusion"]
     for stage in ("features", "coding"):
         one, two = (document["stages"][stage]["seconds"] for document in documents)

@@ -142,16 +142,19 @@ def decomposition() -> None:
         show(f"decomposition, beta = {factor} / sqrt(d)", **times, objective_excess=excess)
 
 
-def whole_job(kind: str) -> None:
-    """Five splits from an empty workspace. A first run measures memory and compiles kernels."""
+def whole_job(kind: str, splits: int = 5) -> None:
+    """From an empty workspace. A first run measures memory and compiles kernels."""
     job = ["run", SCENE15, "protocol.train_per_class=100", f"coding.kind={kind}", "--json"]
+    job.append(f"protocol.splits={splits}")
     with tempfile.TemporaryDirectory() as folder:
         peak_gb = distbow(*job, "--workspace", Path(folder, "first"), memory=True).peak_gb
         mine = distbow(*job, "--workspace", Path(folder, "timed"))
         rerun = distbow(*job, "--workspace", Path(folder, "timed"))
-    theirs = timed([sys.executable, baseline.__file__, SCENE15, "--coding", kind])
+    theirs = timed(
+        [sys.executable, baseline.__file__, SCENE15, "--coding", kind, "--splits", splits]
+    )
     show(
-        f"{kind} job",
+        f"{kind} job, {splits} splits",
         seconds=mine.seconds,
         peer_seconds=theirs.seconds,
         ratio=theirs.seconds / mine.seconds,
@@ -189,6 +192,6 @@ if __name__ == "__main__":
             "decomposition": decomposition,
             "commands": commands,
             "llc-job": lambda: whole_job("llc"),
-            "nnsc-job": lambda: whole_job("nnsc"),
+            "nnsc-job": lambda: whole_job("nnsc", int(os.environ.get("NNSC_SPLITS", 5))),
         }
     )

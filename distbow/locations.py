@@ -3,12 +3,13 @@
 import os
 import re
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from distbow.errors import InputError
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/+(.*)")  # `Path` leaves one slash of the two
 _CREDENTIALS = re.compile(r"(?<=:/)(/?)[^\s/]*@|(?<=:/)(/?)[^\s/:]+:[^\s@]*@")
+_QUERY = re.compile(r"(:/[^\s?]*)\?[\w-]+=\S*")
 
 
 def is_url(location: str | os.PathLike[str]) -> bool:
@@ -21,7 +22,7 @@ def locate_path(location: str | os.PathLike[str]) -> Path:
         return Path(location).expanduser().absolute()
     if url[1] != "s3":
         raise InputError(f"{url[1]}:// addresses cannot be used here: give a local path or s3://")
-    check_no_credentials(str(location))
+    check_no_credentials(f"s3://{url[2]}")
     try:
         import s3fs  # noqa: F401
         from upath import UPath
@@ -31,17 +32,26 @@ def locate_path(location: str | os.PathLike[str]) -> Path:
     return cast(Path, UPath(f"s3://{url[2].rstrip('/')}", use_listings_cache=False))
 
 
+def read_file(file: str) -> bytes:
+    """A listed file's bytes. An object's name is taken as it is, whatever characters it has."""
+    if not is_url(file):
+        return Path(file).read_bytes()
+    bucket: Any = locate_path("/".join(file.split("/")[:3]))
+    return bytes(bucket.fs.cat_file(file.removeprefix("s3://")))
+
+
 def check_no_credentials(address: str) -> None:
     """Addresses are shown and recorded, so secrets belong in the environment."""
-    if redact(address) != address or "?" in address:
+    if redact(address) != address:
         raise InputError(
-            f"{redact(address).partition('?')[0]} holds credentials or a query: set "
+            f"{redact(address)} holds credentials: set "
             "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or RAY_AUTH_TOKEN, instead"
         )
 
 
 def redact(text: str) -> str:
-    """The text without the `user:password@` of any address in it."""
+    """The text without the `user:password@` or the `?key=value` of any address in it."""
+    text = _QUERY.sub(r"\1?***", text)
     return _CREDENTIALS.sub(lambda found: f"{found[1] or found[2] or ''}***@", text)
 
 

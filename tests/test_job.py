@@ -141,3 +141,24 @@ def test_shipped_jobs_are_valid(name):
 def test_the_key_reference_is_current():
     page = Path(__file__).parents[1] / "docs" / "keys.md"
     assert page.read_text(encoding="utf-8") == key_reference(), "run: distbow keys > docs/keys.md"
+
+
+def test_the_command_line_is_never_silently_overruled():
+    assert column(load_job("demo", sweep={"coding": ["hard", "soft"]}), "coding.kind") == [
+        ("hard",),
+        ("soft",),
+    ]
+    swept = load_job("paper2-scene15", sweep={"classifier": ["svm"]})
+    assert set(column(swept, "classifier.kind")) == {("svm",)}
+    folded = load_job("paper2-fig5-scene15", {"protocol.folds": 3})
+    assert set(column(folded, "protocol.folds", "protocol.train_per_class")) == {(3, None)}
+    assert column(load_job(BASE, {"coding.K": 9, "coding": "plc"}), "coding.K") == [(9,)]
+    with pytest.raises(InputError, match=r"did you mean codebook\.words"):
+        load_job(BASE, {"classifier": "nbnn", "codebook.wrds": 5})
+
+
+def test_a_new_coder_on_a_resolved_job_brings_its_own_codebook():
+    [resolved] = load_job(BASE, {"codebook.words": 32}).configurations
+    [changed] = load_job({**BASE, **resolved.settings}, {"coding.kind": "nnsc"}).configurations
+    [direct] = load_job(BASE, {"codebook.words": 32, "coding.kind": "nnsc"}).configurations
+    assert changed.params == direct.params

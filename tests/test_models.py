@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -224,3 +225,16 @@ def test_arrays_and_number_labels_survive_a_save(stripes, tmp_path):
     model = BagOfWordsClassifier(codebook=KMeans(words=16), classifier=LinearSVM(C=np.float32(2)))
     save_model(model.fit(images, numbers), tmp_path / "m")
     np.testing.assert_array_equal(load_model(tmp_path / "m").predict(files), numbers)
+
+
+def test_one_image_is_not_taken_for_many(model_file):
+    for one in (np.zeros((40, 40, 3), np.uint8), "photo.jpg"):
+        with pytest.raises(InputError, match="put it in a list"):
+            load_model(model_file).predict(one)
+
+
+def test_a_model_of_format_1_still_gives_its_answers(stripes):
+    stored = Path(__file__).parent / "stored"
+    expected = json.loads((stored / "format-1-probabilities.json").read_text())
+    found = load_model(stored / "format-1.distbow").predict_proba([stripes / n for n in expected])
+    np.testing.assert_allclose(found, list(expected.values()), atol=0.01)

@@ -1,7 +1,7 @@
 """What the classifiers that start from a low-rank and sparse decomposition have in common."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -23,6 +23,8 @@ class DecomposedClassifier(Classifier):
         Field(ge=0, description="Weight of the incoherence term; null chooses it by validation"),
     ] = None
     max_iterations: MaxIterations = LowRankSparse.max_iterations
+
+    version: ClassVar[int] = LowRankSparse.version  # a subclass adds its own changes to this
 
     def candidates(self, n_features: int, n_images: int, n_classes: int) -> dict[str, list[Any]]:
         """For vectors of norm 1. At the textbook beta, 1 / sqrt(n_features), A is nearly empty."""

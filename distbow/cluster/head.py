@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 _STORE_BYTES = 750_000_000  # of shared memory a core
+_MOST_STORE_BYTES = 2 << 30 if sys.platform == "darwin" else 10**10  # Ray may refuse more
 
 
 def _end(folder: Path) -> None:
@@ -40,7 +41,9 @@ def _start(folder: Path, cpus: int, memory: int) -> None:
         context = ray.init(
             address="local",
             num_cpus=cpus,
-            object_store_memory=min(cpus * _STORE_BYTES, memory // 5),  # more spills to disk
+            object_store_memory=min(
+                cpus * _STORE_BYTES, memory // 5, _MOST_STORE_BYTES
+            ),  # more spills to disk
             _memory=memory // 2,  # for the fits that run at once; one larger than this runs alone
             include_dashboard=False,
             log_to_driver=False,

@@ -88,6 +88,7 @@ class Cluster:
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """`options` are Ray's. A task that needs a whole node's `memory` gets that node alone."""
+        self.connect()  # or Ray would start a default instance of its own
         if "memory" in options:
             most = max((node["Resources"]["memory"] for node in self.nodes()), default=0)
             options["memory"] = int(min(options["memory"], most))

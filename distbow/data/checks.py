@@ -18,7 +18,7 @@ from distbow.data.fingerprints import FINGERPRINT_BYTES, fingerprint
 from distbow.data.index import Index, is_settled, stamp
 from distbow.data.pixels import grey_samples
 from distbow.errors import InputError
-from distbow.locations import locate_path
+from distbow.locations import read_file
 from distbow.watchdog import deadline, fatal_image, image_seconds
 
 # Large JPEGs are checked at a reduced size, of at least twice this side.
@@ -166,7 +166,7 @@ def _unreadable(reason: str, digest: bytes = b"") -> bytes:
 
 def _read(file: _File) -> tuple[str, bytes]:
     if file.remote_stamp:
-        return file.remote_stamp, locate_path(file.path.decode()).read_bytes()
+        return file.remote_stamp, read_file(file.path.decode())
     with open(file.path, "rb", buffering=0) as opened:  # noqa: PTH123 (speed)
         status = os.fstat(opened.fileno())
         return stamp(status) if is_settled(status) else "", opened.readall()

@@ -11,7 +11,7 @@ import numpy as np
 
 from distbow.data.checks import Checked, check_images
 from distbow.data.decode import shrunk_size
-from distbow.data.fingerprints import connected, copies_of
+from distbow.data.fingerprints import connected
 from distbow.data.index import Index
 from distbow.data.listing import PARTS, Entry
 from distbow.data.near_copies import find_near_copies
@@ -21,7 +21,7 @@ from distbow.data.walk import find_images
 from distbow.data.wording import count, printable, some
 from distbow.errors import InputError
 
-__all__ = ["Dataset", "check_images", "copies_of", "find_images", "load_dataset"]
+__all__ = ["Dataset", "check_images", "find_images", "load_dataset"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

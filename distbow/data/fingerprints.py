@@ -54,12 +54,6 @@ def fingerprint(grey: np.ndarray, size: tuple[int, int]) -> bytes:
     ).tobytes()
 
 
-def copies_of(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """A bool for each row of `fingerprints`: whether it is a copy of some row of `known`."""
-    sets = copy_sets(np.concatenate([known, fingerprints]))
-    return np.isin(sets[len(known) :], sets[: len(known)])
-
-
 def copy_sets(fingerprints: np.ndarray) -> np.ndarray:
     """A number for each row, which its copies share."""
     rows = np.ascontiguousarray(fingerprints, np.uint8).view(f"V{FINGERPRINT_BYTES}").ravel()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -32,6 +32,17 @@ def find_near_copies(
         else:
             found.append(rows)
     return found
+
+
+def copies_of(new: Mapping[str, np.ndarray], known: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Marks the new images that copy a known one. Both have fingerprints, labels and sizes."""
+    fingerprints, labels, sizes = (
+        np.concatenate([known[name], new[name]]) for name in ("fingerprints", "labels", "sizes")
+    )
+    copies, n_known = np.zeros(len(labels), bool), len(known["labels"])
+    for rows in find_near_copies(fingerprints, labels, sizes, Index(None)):
+        copies[rows] = min(rows) < n_known
+    return copies[n_known:]
 
 
 def _search(fingerprints: np.ndarray, index: Index) -> list[list[int]]:

@@ -138,6 +138,11 @@ class Protocol(_Section):
     )
     damage: Damage | None = Field(default=None, description="Occlude or add noise to some images.")
 
+    @field_validator("file")
+    @classmethod
+    def _hold_from_any_folder(cls, value: Path | None) -> Path | None:
+        return value and value.expanduser().absolute()
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         ways = ("train_per_class", "train_fraction", "folds", "file")

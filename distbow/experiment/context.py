@@ -134,8 +134,9 @@ class Context:
                     raise OSError(f"new data keeps being damaged, the last at {path}") from error
                 discard(path)
             except Exception as error:
-                if done != self.computed.total():  # work went on since the last outage
-                    give_up, done = time.time() + _OUTAGE_SECONDS, self.computed.total()
+                stored = self.computed.total() - self.computed["decomposition"]
+                if stored != done:  # work went on since the last outage
+                    give_up, done = time.time() + _OUTAGE_SECONDS, stored
                 passing = is_storage_error(error) and not isinstance(error, PermissionError)
                 if not (self.workspace.remote and passing) or time.time() > give_up:
                     raise

@@ -17,6 +17,7 @@ from distbow.experiment.recipe import (
     RECIPE_SECTIONS,
     Recipe,
     Section,
+    build_method,
     build_recipe,
     job_names,
     section_class,
@@ -119,25 +120,25 @@ def load_job(
     overrides: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Any] | None = None,
 ) -> Job:
-    """Later ones win: the job, swept sections and recipes, overrides, swept keys."""
+    """Later ones win: the job, swept sections, recipes, overrides, swept keys."""
     given = copy.deepcopy(dict(source)) if isinstance(source, Mapping) else read_job(source)
-    overrides = dict(overrides or {})
+    overrides, sweep = dict(overrides or {}), dict(sweep or {})
     name = overrides.pop("name", given.pop("name", None))
     published = read_published(overrides.pop("published", given.pop("published", None)) or [])
     axes = _mapping(overrides.pop("sweep", given.pop("sweep", None)), "sweep")
-    axes = {k: v for k, v in dotted(axes).items() if not _overridden(k, overrides)}
-    axes.update(sweep or {})
+    axes = {k: v for k, v in dotted(axes).items() if not _overridden(k, {**overrides, **sweep})}
+    axes |= sweep
     _check_axes(axes)
     base: Settings = {}
-    for key, value in given.items():
-        _assign(base, key, value)
+    _assign_all(base, given)
     points = []
     for values in itertools.product(*axes.values()):
         point = dict(zip(axes, values, strict=True))
         keys = {key: point.pop(key) for key in axes if "." in key}
+        sections = {key: point.pop(key) for key in _SECTIONS if key in sweep}
         recipe = _mapping(point.pop("recipes", None), "each of sweep.recipes")
         settings = copy.deepcopy(base)
-        for layer in (point, recipe, overrides, keys):
+        for layer in (point, recipe, sections, overrides, keys):
             _apply(settings, layer)
         points.append(settings)
     _drop_keys_of_other_kinds(points)
@@ -167,6 +168,9 @@ def _mapping(value: Any, what: str) -> dict[str, Any]:
 
 
 def _overridden(axis: str, overrides: Mapping[str, Any]) -> bool:
+    ways = {f"protocol.{way}" for way in _WAYS_TO_SPLIT}
+    if axis in ways and any(overrides.get(way) is not None for way in ways):
+        return True
     return any(axis == key or axis.startswith(f"{key}.") for key in overrides)
 
 
@@ -215,6 +219,12 @@ def _apply(settings: Settings, layer: Mapping[str, Any]) -> None:
     for key, value in layer.items():
         name, _, rest = key.partition(".")
         section = settings.get(name, {})
+        if (
+            key in ("coding", "coding.kind", "coding.lambda")
+            and section
+            and "kind" in settings.get("codebook", {})
+        ):
+            _forget_suited_codebook(settings)
         obsolete: set[str] = set()
         if rest == "kind" and name in METHODS:
             obsolete = _keys(name, section).keys() - _keys(name, {"kind": value}).keys()
@@ -224,8 +234,23 @@ def _apply(settings: Settings, layer: Mapping[str, Any]) -> None:
             obsolete = {"path"}
         for inherited in obsolete:
             section.pop(inherited, None)
-    for key, value in layer.items():
-        _assign(settings, key, value)
+    _assign_all(settings, layer)
+
+
+def _assign_all(settings: Settings, layer: Mapping[str, Any]) -> None:
+    """Whole sections first, so that they do not wipe keys given beside them."""
+    for key in sorted(layer, key=lambda key: str(key).count(".")):
+        _assign(settings, key, layer[key])
+
+
+def _forget_suited_codebook(settings: Settings) -> None:
+    """A resolved job spells out the codebook that suited its coder, and a new coder has its own."""
+    codebook = settings.get("codebook", {})
+    kind = build_method("coding", settings["coding"])[0].codebook_settings()["kind"]
+    if codebook.get("kind") == kind:
+        settings["codebook"] = {
+            k: v for k, v in codebook.items() if k in ("words", "sample", "seed")
+        }
 
 
 def _drop_keys_of_other_kinds(points: list[Settings]) -> None:

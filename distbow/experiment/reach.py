@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from distbow.cluster.session import Cluster
 from distbow.errors import InputError
-from distbow.locations import is_url, locate_path, redact
+from distbow.locations import is_url, read_file, redact
 from distbow.store.workspace import Workspace
 
 File = tuple[str, str]  # where it is, and the SHA-256 of its bytes
@@ -39,6 +39,8 @@ def nodes_see(cluster: Cluster, workspace: Workspace, sample: Sequence[File]) ->
             )
         if image_problem and is_url(sample[0][0]):
             raise InputError(f"node {node} cannot read the images: {image_problem}")
+    if not answers:  # an autoscaler has added no node yet, and one would not see local files
+        return not sample or is_url(sample[0][0])
     return not any(image_problem for _, image_problem in answers.values())
 
 
@@ -61,7 +63,7 @@ def _probe(token: Path, sample: Sequence[File]) -> tuple[str, str]:
 
 def read_unchanged(file: str, digest: str) -> bytes:
     try:
-        data = locate_path(file).read_bytes()
+        data = read_file(file)
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"{file}: {error.strerror or 'cannot be read'}") from None
     if hashlib.sha256(data).hexdigest() != digest:

@@ -59,6 +59,9 @@ def build_recipe(sections: Mapping[str, Section]) -> Recipe:
         codebook = build("codebook", {**suited, **given})
         coder.check_words(codebook.words)
         coding = codebook, coder, build("pooling", sections.get("pooling", {}))
+    else:  # unused, but a mistake in them is still a mistake
+        for name in ("codebook", "coding", "pooling"):
+            build_method(name, sections.get(name, {}))
     ordered = {name: settings[name] for name in RECIPE_SECTIONS if name in settings}
     return Recipe(ordered, extractor, classifier, candidates, coding)
 

@@ -40,7 +40,9 @@ def submit_job(job: Job, workspace: Workspace, server: JobServer, progress: bool
     request = {
         "job": job.to_json(),
         "sample": sample_of(files),
-        "tracking": tracking if redact(tracking) == tracking else "",
+        "tracking": tracking
+        if tracking.startswith("http") and redact(tracking) == tracking
+        else "",
     }
     workspace.write_record("submissions", name, request)
     server.submit(f"{name}-probe", _command("probe", workspace, name), {})

@@ -105,7 +105,12 @@ def _fit(
         bag = BagOfWords(source.words.codebook, source.coder, source.pooling)
         bag.use_words(codebook.read("words"))
     digests = np.frombuffer(bytes.fromhex("".join(dataset.digests)), np.uint8).reshape(-1, 32)
-    trained_on = {"digests": digests, "fingerprints": dataset.fingerprints}
+    trained_on = {
+        "digests": digests,
+        "fingerprints": dataset.fingerprints,
+        "labels": dataset.labels,
+        "sizes": dataset.sizes,
+    }
     model = BagOfWordsClassifier().assemble(
         recipe.extractor, bag, fitted.models[0], dataset.classes, sharpness, trained_on
     )

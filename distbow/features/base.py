@@ -65,6 +65,9 @@ def as_images(X: Any) -> list[Any]:
     """A list of images, from a sequence or an array of them, or a table's one column of paths."""
     if isinstance(X, str | os.PathLike):
         raise InputError(f"expected several images, not the one path {X}: put it in a list")
-    if getattr(X, "shape", ())[1:] == (1,):
+    shape = getattr(X, "shape", ())
+    if shape[2:] in ((3,), (4,)):
+        raise InputError(f"expected several images, not one of shape {shape}: put it in a list")
+    if shape[1:] == (1,):
         X = np.asarray(X).ravel()
     return list(X)

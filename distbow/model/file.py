@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from distbow.data.decode import DECODER_VERSION
 from distbow.errors import InputError
 from distbow.model.bag import BagOfWords
 from distbow.model.classifier import BagOfWordsClassifier
@@ -36,7 +37,7 @@ def save_model(model: BagOfWordsClassifier, path: str | Path) -> None:
         "written_by": f"distbow {VERSION}",
         "classes": model.classes_.tolist(),
         "settings": {section: to_settings(section, m) for section, m in methods.items()},
-        "versions": {section: method.version for section, method in methods.items()},
+        "versions": _versions(methods),
         "classifier": {k: v for k, v in fitted.items() if not isinstance(v, np.ndarray)},
         "sharpness": model.sharpness_,
     }
@@ -82,6 +83,11 @@ def is_model(path: Path) -> bool:
         return _HEAD in archive.namelist()
 
 
+def _versions(methods: dict[str, Any]) -> dict[str, int]:
+    """Raising one of these needs a migration here, or old models would change their answers."""
+    return {"decoder": DECODER_VERSION, **{name: m.version for name, m in methods.items()}}
+
+
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
@@ -101,9 +107,9 @@ def _assemble(
     head: dict[str, Any], arrays: dict[str, dict[str, np.ndarray]], trust: Collection[str]
 ) -> BagOfWordsClassifier:
     methods = {name: from_settings(name, given, trust) for name, given in head["settings"].items()}
-    for name, method in methods.items():
-        if head["versions"][name] > method.version:
-            raise InputError(f"the model's {name} method is newer than this one: upgrade distbow")
+    for name, current in _versions(methods).items():
+        if head["versions"][name] != current:
+            raise InputError(f"the model needs the {name} of {head['written_by']}, which differs")
     features, classifier = methods["features"], methods["classifier"]
     codebook, coder, pooling = map(methods.get, ("codebook", "coding", "pooling"))
     model = BagOfWordsClassifier(features, codebook, coder, pooling, clone(classifier))

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from distbow.data.dataset import check_images, copies_of, find_images, load_dataset
+from distbow.data.dataset import check_images, find_images, load_dataset
+from distbow.data.near_copies import copies_of
 from distbow.data.spec import DatasetSpec
-from distbow.data.wording import count, some
+from distbow.data.wording import count, printable, some
 from distbow.errors import InputError
 from distbow.metrics import class_figures, confusion_matrix, mean_class_accuracy
 from distbow.model.calibration import probabilities
@@ -31,9 +32,9 @@ def predict_files(
             f"cannot read {count(len(problems), 'file')}:{listed}\nAdd --skip-unreadable to go on."
         )
     readable = [file for i, file in enumerate(files) if i not in problems]
-    rows = iter(_classify(model, readable, [str(file) for file in readable], threshold))
+    rows = iter(_classify(model, readable, [printable(str(file)) for file in readable], threshold))
     return [
-        {"path": str(file), "label": None, "scores": {}, "skipped": problems[i]}
+        {"path": printable(str(file)), "label": None, "scores": {}, "skipped": problems[i]}
         if i in problems
         else next(rows)
         for i, file in enumerate(files)
@@ -72,13 +73,15 @@ def evaluate_model(model: BagOfWordsClassifier, spec: DatasetSpec) -> dict[str, 
             )
         digests = {digest.tobytes().hex() for digest in model.trained_on_["digests"]}
         seen = np.array([digest in digests for digest in dataset.digests])
+        labels = np.array([classes.index(name) for name in dataset.classes])[dataset.labels]
         if "fingerprints" in model.trained_on_:
-            seen |= copies_of(dataset.fingerprints, model.trained_on_["fingerprints"])
+            found = {"fingerprints": dataset.fingerprints, "labels": labels, "sizes": dataset.sizes}
+            seen |= copies_of(found, model.trained_on_)
         if seen.all():
             raise InputError(f"the model was trained on all {len(dataset):,} of these images")
         new = sorted(np.flatnonzero(~seen), key=dataset.names.__getitem__)
         rows = _classify(model, [dataset.files[i] for i in new], [dataset.names[i] for i in new], 0)
-    truth = np.array([classes.index(name) for name in dataset.classes])[dataset.labels[new]]
+    truth = labels[new]
     predicted = np.array([classes.index(row["label"]) for row in rows])
     confusion = confusion_matrix(truth, predicted, len(classes))
     return {

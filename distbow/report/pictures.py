@@ -10,7 +10,7 @@ from distbow.cluster.session import Cluster
 from distbow.data.decode import decode_grey, decode_pixels
 from distbow.experiment.context import Context
 from distbow.experiment.recipe import build_method
-from distbow.locations import locate_path
+from distbow.locations import read_file
 from distbow.report.runs import Images, Run
 from distbow.store.entries import DamagedEntryError
 from distbow.store.workspace import Workspace
@@ -25,7 +25,7 @@ def read_image(images: Images, row: int) -> bytes | None:
     if (path := images.paths[row]) is None:
         return None
     try:
-        data = locate_path(path).read_bytes()
+        data = read_file(path)
     except OSError:
         return None
     return data if hashlib.sha256(data).hexdigest() == images.digests[row] else None

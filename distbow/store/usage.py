@@ -41,7 +41,7 @@ def prune(workspace: Workspace, kinds: Collection[str], days: float) -> dict[str
     """Remove what was last written over `days` ago, unless a running job uses it."""
     freed = spared = 0
     for kind in kinds:
-        for path in sorted(_folder(workspace, kind).glob("*")):
+        for path in sorted(_folder(workspace, kind).glob("[!.]*")):
             size, newest = _size(path), _last_written(path, kind)
             if newest > time.time() - 86400 * days:
                 continue

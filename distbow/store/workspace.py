@@ -49,6 +49,9 @@ class Workspace:
         return True
 
     def create(self) -> None:
+        # Pruning empties `cache`, so it must be ours. Another job may have just made the stamp.
+        if not self.exists and self.cache.exists() and not self._check_format():
+            raise InputError(f"{self.root} has a `cache` of its own: choose another --workspace")
         try:
             self.local.mkdir(parents=True, exist_ok=True)
             if not self.exists:

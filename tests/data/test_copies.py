@@ -5,7 +5,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from distbow.data import fingerprints
-from distbow.data.dataset import check_images, copies_of
+from distbow.data.dataset import check_images
+from distbow.data.near_copies import copies_of
 from distbow.data.spec import Protocol
 from distbow.data.splits import describe_protocol, make_splits
 
@@ -86,8 +87,10 @@ def test_copies_of_known_images(write, root, picture):
     write("copy.jpg", content=known[7].resize((80, 60)))
     write("new.jpg")
     checked = check_images([root / "copy.jpg", root / "new.jpg"])
-    assert copies_of(checked.fingerprints, prints(known)).tolist() == [True, False]
-    assert not copies_of(checked.fingerprints, prints(known)[:0]).any()
+    new = {"fingerprints": checked.fingerprints, "labels": np.zeros(2, int), "sizes": checked.sizes}
+    old = {"fingerprints": prints(known), "labels": np.zeros(20, int), "sizes": np.ones((20, 2))}
+    assert copies_of(new, old).tolist() == [True, False]
+    assert not copies_of(new, {name: values[:0] for name, values in old.items()}).any()
 
 
 def test_the_trees_find_what_comparing_all_pairs_finds(picture, monkeypatch):

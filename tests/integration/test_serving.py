@@ -31,3 +31,10 @@ def test_mlflow_serves_a_model_trained_from_a_run(environment, stripes, workspac
             f"{url}/invocations", json={"dataframe_records": records}, timeout=120
         )
     assert [row["label"] for row in reply.json()["predictions"]] == ["flat", "slanted", "steep"]
+
+
+def test_training_again_from_the_cache_gives_the_same_model(stripes, workspace, tmp_path):
+    recipe = "classifier={kind: lrsd_cr, beta: 0.2, eta: 0, gamma: 1, alpha: 0.5}"
+    train = ["train", stripes, recipe, "codebook.words=16", "--workspace", workspace, "--json"]
+    first, again = (json.loads(distbow(*train, "-o", tmp_path / "m").stdout) for _ in range(2))
+    assert first == again

@@ -22,6 +22,7 @@ def decompose(
     """
     from distbow.cluster.graphs import DaskExecutor, row_blocks
 
+    context.cluster.connect()
     executor, start = DaskExecutor(), time.perf_counter()
     table = context.table(source).path.name
     collection = context.collection("decompositions", table, images, method_key(method))
