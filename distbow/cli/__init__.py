@@ -1,5 +1,6 @@
 """The `distbow` command. Commands import what they need, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sqlite3
@@ -14,6 +15,7 @@ def main() -> None:
 
     # This process only directs the work; idle BLAS threads would compete with the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports make millions of objects, and next to no garbage
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="distbow")
@@ -26,3 +28,5 @@ def main() -> None:
         print(redact(f"failed: {error}"), file=sys.stderr)
         print("Finished work is kept, and the same command resumes it.", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # spares the exit a second of collecting

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import psutil
 
-_STORE_BYTES = 750_000_000  # of shared memory a core
+_STORE_BYTES = 750_000_000  # of shared memory a core; more spills to disk
+_FIT_BYTES = 1_500_000_000  # a core, for the fits that run at once; a larger one runs alone
 _MOST_STORE_BYTES = 2 << 30 if sys.platform == "darwin" else 10**10  # Ray may refuse more
 
 
@@ -41,10 +42,8 @@ def _start(folder: Path, cpus: int, memory: int) -> None:
         context = ray.init(
             address="local",
             num_cpus=cpus,
-            object_store_memory=min(
-                cpus * _STORE_BYTES, memory // 5, _MOST_STORE_BYTES
-            ),  # more spills to disk
-            _memory=memory // 2,  # for the fits that run at once; one larger than this runs alone
+            object_store_memory=min(cpus * _STORE_BYTES, memory // 5, _MOST_STORE_BYTES),
+            _memory=min(cpus * _FIT_BYTES, memory // 2),
             include_dashboard=False,
             log_to_driver=False,
             _temp_dir=str(folder),
