@@ -255,3 +255,13 @@ def test_real_images_are_told_apart_and_shuffled_labels_are_not(run, caltech4):
     true, shuffled = run(settings, {"protocol.shuffle_labels": [False, True]})["results"]
     assert true["accuracy"]["mean"] > 0.95
     assert shuffled["accuracy"]["mean"] == pytest.approx(0.25, abs=0.08)
+
+
+def test_large_training_sets_are_streamed_from_the_store(cluster, workspace, tmp_path):
+    images = write_stripes(tmp_path / "tiny", 2760, shape=(16, 16))
+    job = {"dataset": images, "codebook.words": 16, "pooling.pyramid": [1]}
+    job["protocol"] = {"train_per_class": 2740, "splits": 1}
+    assert distbow.LinearSVM().streams(3 * 2740, 16)
+    document = distbow.run(job, workspace=workspace, progress=False).attrs["document"]
+    assert document["results"][0]["converged"]
+    assert document["results"][0]["accuracy"]["mean"] > 0.9

@@ -75,6 +75,7 @@ def test_the_streamed_solver_finds_the_same_optimum(monkeypatch, n_classes, kept
     expected = LinearSVM().fit(X, y).class_scores(X)
     monkeypatch.setattr(svm, "_GRAM_IMAGES", 10)
     monkeypatch.setattr(streamed_svm, "BLOCK_BYTES", 4 * 50 * 64)
+    monkeypatch.setattr(streamed_svm, "_TOLERANCE", 0.01)
     monkeypatch.setattr(streamed_svm, "KEPT_BYTES", kept_bytes)
     streamed = LinearSVM().fit(X, y)
     assert streamed.converged_

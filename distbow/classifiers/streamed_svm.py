@@ -25,7 +25,7 @@ from distbow.kernels.lanes import (
 KEPT_BYTES = 1_500_000_000
 BLOCK_BYTES = 128 << 20
 
-_TOLERANCE = 1e-2  # on the margin; LIBLINEAR's default is 0.1
+_TOLERANCE = 0.1  # on the worst margin of all, as in LIBLINEAR; the last digits come slowly
 _MAX_EPOCHS = 1000
 
 
