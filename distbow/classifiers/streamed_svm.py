@@ -5,6 +5,7 @@ block at a time (Yu, Hsieh, Chang and Lin 2010). Sixteen classes share each pass
 With duals a_i, signed by class, the weights are V - b m, where V = sum a_i x_i and b = sum a_i.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +25,11 @@ from distbow.kernels.lanes import (
 #: Blocks stay in memory up to this size, and the others are read again in each epoch.
 KEPT_BYTES = 1_500_000_000
 BLOCK_BYTES = 128 << 20
+LOADED_BLOCKS = 8  # of those others, so many are in memory together
 
 _TOLERANCE = 0.1  # on the worst margin of all, as in LIBLINEAR; the last digits come slowly
 _MAX_EPOCHS = 1000
+_TURNS = 16
 
 
 class _Block(NamedTuple):
@@ -54,16 +57,16 @@ def solve_streamed(X: Any, labels: np.ndarray, ridge: np.ndarray) -> tuple[Any, 
     # Spare lanes repeat the last class, so that they converge as it does.
     classes = np.minimum(np.arange(groups * WIDTH), n_classes - 1).astype(np.float32)
     rng, centre, worst = np.random.default_rng(0), mean.astype(np.float32), np.inf
+    mean_energy = float(np.sum(np.square(centre, dtype=np.float64)))
     for _ in range(_MAX_EPOCHS):
         worst = 0
-        for number in rng.permutation(len(spans)):
-            span = spans[number]
-            block = kept.get(number) or _Block(*_compress(X[span]))
-            order = rng.permutation(len(labels[span]))
+        for span, block, order in _epoch(X, spans, kept, rng):
             for group in range(groups):
+                images = order, labels[span], ridge[span]
                 state = weights[group], sums[group], duals[group, span]
-                own = classes[group * WIDTH :]
-                gap = _descend(*block, order, centre, labels[span], own, ridge[span], *state)
+                gap = _descend(
+                    *block, *images, centre, mean_energy, classes[group * WIDTH :], *state
+                )
                 worst = max(worst, gap)
         if worst < _TOLERANCE:
             break
@@ -71,6 +74,32 @@ def solve_streamed(X: Any, labels: np.ndarray, ridge: np.ndarray) -> tuple[Any, 
     coefficients = weights.transpose(0, 2, 1).reshape(-1, n_features)[:n_classes]
     coefficients = coefficients - biases[:, None] * centre
     return coefficients, biases - coefficients @ mean, bool(worst < _TOLERANCE)
+
+
+def _epoch(
+    X: Any, spans: list[slice], kept: dict[int, _Block], rng: np.random.Generator
+) -> Iterator[tuple[slice, _Block, np.ndarray]]:
+    """Every image once, as a few random rows of a block at a time.
+
+    Finishing one block before the next converges many times more slowly, as the blocks then pull
+    against each other. So the blocks in memory take turns, in new company each epoch.
+    """
+    absent = [number for number in range(len(spans)) if number not in kept]
+    n_waves = max(1, -(-len(absent) // LOADED_BLOCKS))
+    shares = (
+        np.array_split(rng.permutation(np.array(part, int)), n_waves)
+        for part in (list(kept), absent)
+    )
+    for wave in map(np.concatenate, zip(*shares, strict=True)):
+        blocks = {n: kept.get(n) or _Block(*_compress(X[spans[n]])) for n in wave}
+        turns = [
+            (number, rows)
+            for number, block in blocks.items()
+            for rows in np.array_split(rng.permutation(len(block.offsets) - 1), _TURNS)
+        ]
+        for number, rows in map(turns.__getitem__, rng.permutation(len(turns))):
+            yield spans[number], blocks[number], rows
+        blocks.clear()
 
 
 @kernel
@@ -93,17 +122,17 @@ def _descend(
     columns: np.ndarray,
     values: np.ndarray,
     order: np.ndarray,
-    mean: np.ndarray,
     labels: np.ndarray,
-    classes: np.ndarray,
     ridge: np.ndarray,
+    mean: np.ndarray,
+    mean_energy: float,
+    classes: np.ndarray,
     weights: np.ndarray,
     sums: np.ndarray,
     duals: np.ndarray,
 ) -> float:
-    """One step for each image of a block. Returns the largest violation that it met."""
+    """One step for each image in `order`. Returns the largest violation that it met."""
     bias, shift, worst = load(sums, 0), load(sums, WIDTH), splat(0)
-    mean_energy = np.sum(mean.astype(np.float64) ** 2)
     for i in order:
         entries = range(np.uintp(offsets[i]), np.uintp(offsets[i + 1]))
         products, along, energy = splat(0), np.float32(0), np.float32(0)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from distbow.classifiers.base import Classifier
-from distbow.classifiers.streamed_svm import BLOCK_BYTES, KEPT_BYTES, solve_streamed
+from distbow.classifiers.streamed_svm import BLOCK_BYTES, KEPT_BYTES, LOADED_BLOCKS, solve_streamed
 from distbow.kernels.lanes import kernel
 from distbow.method import Memo, remember
 
@@ -46,7 +46,7 @@ class LinearSVM(Classifier):
 
     def working_bytes(self, n_images: int, n_values: int) -> int:
         if self.streams(n_images, n_values // n_images):
-            return KEPT_BYTES + 3 * BLOCK_BYTES
+            return KEPT_BYTES + 2 * (LOADED_BLOCKS + 1) * BLOCK_BYTES
         return super().working_bytes(n_images, n_values)
 
     def report(self) -> dict[str, Any]:
