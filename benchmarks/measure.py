@@ -52,7 +52,7 @@ def timed(command: list[Any], memory: bool = False) -> Process:
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_full_info().pss for member in family))
             with contextlib.suppress(psutil.TimeoutExpired):
-                process.wait(1)
+                process.wait(1.5)
         status, seconds = process.wait(), time.perf_counter() - start
         output.seek(0)
         log.seek(0)

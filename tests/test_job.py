@@ -118,6 +118,7 @@ def test_mistakes_are_named(override, message):
     [
         ("dataset: a\ncoding: llc\ncoding: plc", "line 3: coding is given twice"),
         ("dataset:\n\tpath: a", "line 2: .*tabs"),
+        ("name:\xa0a\ndataset: b", "no-break spaces"),
         ("", "should hold sections"),
         ("coding: llc", "names no images"),
         (b"dataset: caf\xe9\n", "not UTF-8"),

@@ -39,6 +39,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         problem = str(error.problem)
         if "'\\t'" in problem:
             problem = "YAML is indented with spaces, not tabs"
+        elif error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
+            problem += ": replace the no-break spaces, which come with text from web pages"
         raise InputError(f"{source}{line}: {problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not UTF-8 text: {str(error).splitlines()[0]}") from None

@@ -120,4 +120,6 @@ def test_scene15(scene15, load, write, root):
     for i, path in enumerate(dataset.paths[:40]):
         image = Image.open(path)
         write(f"{i}.jpg", content=image.reduce(2) if i % 2 else image, quality=50)
-    assert copies_of(check_images(list(root.iterdir())).fingerprints, dataset.fingerprints).all()
+    checked = check_images([root / f"{i}.jpg" for i in range(40)])
+    new = {"fingerprints": checked.fingerprints, "labels": dataset.labels[:40]}
+    assert copies_of({**new, "sizes": checked.sizes}, vars(dataset)).all()
