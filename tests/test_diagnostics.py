@@ -181,7 +181,7 @@ def test_shards_and_workers_change_nothing(diagnose, cluster, workspace, tmp_pat
     other = shutil.copytree(workspace, tmp_path / "other")
     whole = diagnose(sample=300)
     monkeypatch.setattr(features, "_BATCH_IMAGES", 4)
-    monkeypatch.setattr(cluster, "cpus", 1)
+    monkeypatch.setattr(type(cluster), "cpus", 1)
     pieces = diagnose(where=other, sample=300)
     for field in ("key", "findings", "metrics", "tables", "figures"):
         assert pieces[field] == whole[field]

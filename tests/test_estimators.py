@@ -12,11 +12,12 @@ from sklearn.utils import estimator_checks
 import distbow
 from distbow.registry import METHODS, method_class
 
-SMALL = {"words": 2, "K": 2, "beta": 0.1, "eta": 0.0, "gamma": 1.0, "alpha": 0.5, "norm_power": 1.0}
+SMALL = {"beta": 0.1, "eta": 0.0, "gamma": 1.0, "alpha": 0.5, "norm_power": 1.0}
 
 
 def small(method):
-    return method().set_params(**{k: v for k, v in SMALL.items() if k in method().get_params()})
+    settings = SMALL if hasattr(method, "predict") else {"words": 2, "K": 2}
+    return method().set_params(**{k: v for k, v in settings.items() if k in method().get_params()})
 
 
 EVERY = [small(method_class(section, kind)) for section in METHODS for kind in METHODS[section]]

@@ -46,7 +46,7 @@ class LinearSVM(Classifier):
 
     def working_bytes(self, n_images: int, n_values: int) -> int:
         if self.streams(n_images, n_values // n_images):
-            return KEPT_BYTES + 2 * (LOADED_BLOCKS + 1) * BLOCK_BYTES
+            return min(KEPT_BYTES + 2 * LOADED_BLOCKS * BLOCK_BYTES, 8 * n_values) + 2 * BLOCK_BYTES
         return super().working_bytes(n_images, n_values)
 
     def report(self) -> dict[str, Any]:
