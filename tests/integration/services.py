@@ -116,7 +116,7 @@ class RayNodes:
         port, script = free_port(), Path(__file__).with_name("ray_nodes.py")
         hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', hidden]
         self._process = psutil.Popen(
-            [*hide, sys.executable, "-P", script, str(port), str(free_port())],
+            [*hide, sys.executable, "-P", script, str(port)],
             env={**os.environ, "HOME": str(home)},
             cwd=home,
             stdin=subprocess.PIPE,
