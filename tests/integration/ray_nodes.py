@@ -14,12 +14,17 @@ with tempfile.TemporaryDirectory(dir="/tmp") as folder:
     cluster.add_node(num_cpus=0, **head, **NODE)
     # As `ray start` does. Otherwise a job's driver is sent to any Ray on this machine.
     Path(folder, "ray_current_cluster").write_text(cluster.address)
-    workers = [cluster.add_node(num_cpus=1, **NODE) for _ in range(2)]
+
+    def add_worker():
+        # A folder of its own, or one node would unpack a job's code again under the others.
+        return cluster.add_node(num_cpus=1, temp_dir=tempfile.mkdtemp(dir=folder), **NODE)
+
+    workers = [add_worker(), add_worker()]
     print("ready", cluster.address, flush=True)
     for line in sys.stdin:
         if line.strip() == "kill":
             cluster.remove_node(workers.pop(), allow_graceful=False)
         else:
-            workers.append(cluster.add_node(num_cpus=1, **NODE))
+            workers.append(add_worker())
         print("ready", cluster.address, flush=True)
     cluster.shutdown()

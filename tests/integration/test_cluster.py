@@ -53,7 +53,7 @@ def test_a_submitted_job_needs_no_shared_disk(
 
     pruned = succeeded(distbow("cache", "--prune", *where[2:], "--json"))
     assert pruned["freed_bytes"] > 0
-    assert not s3.find("work/submitted/cache")
+    assert not [key for key in s3.find("work/submitted") if "/cache/" in key]
     assert predictions("s3://work/submitted") == undisturbed
 
 
