@@ -48,6 +48,7 @@ def test_a_driver_ended_in_each_stage_resumes(nodes, images, settings, undisturb
     ]
     for first_output in [*stages, "mlflow-artifacts/*/*/artifacts/*"]:
         with start(*job) as driver:
+            next(line for line in driver.stderr if line.startswith("Long sides"))
             wait_for(lambda: any(workspace.glob(first_output)), first_output)  # noqa: B023
             os.killpg(driver.pid, how)
             assert "Traceback" not in driver.communicate()[1]
