@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Hashable
 from functools import cache, cached_property
-from typing import Any, ClassVar, TypeVar, dataclass_transform, get_type_hints
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from sklearn.base import BaseEstimator
@@ -52,6 +52,10 @@ class Method(BaseEstimator):
             raise InputError(
                 f"{type(self).__name__}: {first['loc'][0]} = {first['input']!r}: {first['msg']}"
             ) from None
+
+    def resolved(self) -> Self:
+        """With anything filled in that identifies files outside the job, for keys and records."""
+        return self
 
     def _start_fit(self) -> None:
         self.check_parameters()

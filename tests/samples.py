@@ -46,6 +46,10 @@ def distbow(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, text=True, **options)
 
 
+def computed(document):
+    return {stage: work["computed"] for stage, work in document["stages"].items()}
+
+
 def predictions(workspace):
     """Each evaluation's predictions, in the order of its split's key."""
     opened = Workspace(workspace)

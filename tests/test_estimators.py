@@ -21,7 +21,7 @@ def small(method):
 
 EVERY = [small(method_class(section, kind)) for section in METHODS for kind in METHODS[section]]
 ON_IMAGES = [
-    m for m in EVERY if isinstance(m, distbow.DenseSift) or getattr(m, "takes_descriptors", False)
+    m for m in EVERY if isinstance(m, distbow.Extractor) or getattr(m, "takes_descriptors", False)
 ]
 
 
@@ -32,7 +32,13 @@ def not_applicable(method):
     return dict.fromkeys(invariances, "tested below, to float32's precision")
 
 
-@pytest.mark.parametrize("method", [m for m in EVERY if m not in ON_IMAGES], ids=repr)
+# These two take one particular matrix: a mixture's, and a single word.
+ON_ANY_MATRIX = [
+    m for m in EVERY if m not in ON_IMAGES and type(m) not in (distbow.Fisher, distbow.Average)
+]
+
+
+@pytest.mark.parametrize("method", ON_ANY_MATRIX, ids=repr)
 def test_passes_scikit_learns_checks(method):
     results = estimator_checks.check_estimator(
         method, expected_failed_checks=not_applicable(method), on_skip=None, on_fail=None
@@ -56,7 +62,13 @@ def test_scores_do_not_depend_on_the_batch(method):
 
 @pytest.mark.parametrize(
     "method",
-    [*ON_IMAGES, distbow.Pooling(), distbow.BagOfWords(), distbow.BagOfWordsClassifier()],
+    [
+        *ON_IMAGES,
+        distbow.Pooling(),
+        distbow.Projection(),
+        distbow.BagOfWords(),
+        distbow.BagOfWordsClassifier(),
+    ],
     ids=repr,
 )
 def test_methods_on_images_keep_the_conventions(method):

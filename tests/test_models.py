@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from samples import ANGLES, distbow, predictions, write_stripes
 from scipy.special import softmax
+from sklearn.base import clone
 
 from distbow import (
     BagOfWordsClassifier,
@@ -61,8 +62,14 @@ def model_file(tmp_path_factory, cluster, workspace_template):
 
 @pytest.mark.parametrize(
     "recipe",
-    [{"coding": kind} for kind in METHODS["coding"]]
-    + [{"classifier": kind} for kind in list(METHODS["classifier"])[1:]],
+    [{"coding": kind} for kind in METHODS["coding"] if kind != "average"]
+    + [{"classifier": kind} for kind in list(METHODS["classifier"])[1:]]
+    + [
+        {"coding": "average", "codebook.words": 1, "features": "colour"},
+        {"features": "sift", "projection": {"components": 20, "whiten": True, "position": 1}},
+        {"features": {"colour": True, "step": 2}, "classifier": "crc", "augment.mirror": True},
+        {"fusion": {"a": {"coding": "vlad"}, "b": {"features": "colour", "weight": 0.2}}},
+    ],
     ids=str,
 )
 def test_a_model_predicts_what_the_evaluation_did(run, cluster, hard, workspace, tmp_path, recipe):
@@ -77,9 +84,7 @@ def test_a_model_predicts_what_the_evaluation_did(run, cluster, hard, workspace,
     train_job(job, tmp_path / "model", opened, cluster, False)
     model, test = load_model(tmp_path / "model"), [hard / name for name in split["test"]["files"]]
     assert model.predict(test).tolist() == [split["classes"][label] for label in expected]
-    built = job.configurations[0].recipe
-    plain = BagOfWordsClassifier(built.extractor, *built.coding or [], classifier=built.classifier)
-    plain.fit(*labelled(hard / "train"))
+    plain = clone(model).fit(*labelled(hard / "train"))
     np.testing.assert_allclose(plain.predict_proba(test), model.predict_proba(test), atol=1e-3)
 
 
@@ -189,7 +194,7 @@ def test_loading_unpickles_nothing_and_imports_only_what_is_trusted(
     own = rewritten(
         model_file,
         tmp_path / "m",
-        lambda h, _: h["settings"]["classifier"].update(kind="own_svm.Own"),
+        lambda h, _: h["methods"]["classifier"]["settings"].update(kind="own_svm.Own"),
     )
     with pytest.raises(InputError, match="--trust own_svm"):
         load_model(own)

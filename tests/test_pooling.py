@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from distbow import LLC, PLC, Descriptors, HardAssignment, Pooling, SparseCoder
+from distbow import LLC, PLC, VLAD, Descriptors, HardAssignment, Pooling, SparseCoder
 from distbow.coding.encode import encode
+from distbow.store.entries import Collection, Piece
+from distbow.store.shards import read_images, write_vectors
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,8 @@ def plain_pooling(codes, positions, pooling):
         )
         for cell in range(rows * columns):
             z = combine(codes[place == cell]) if cell in place else np.zeros(codes.shape[1])
-            cells.append(weight * np.sign(z) * np.abs(z) ** pooling.power)
+            z = np.sign(z) * np.abs(z) ** pooling.power
+            cells.append(weight * z / ((pooling.unit and np.linalg.norm(z)) or 1))
     vector = np.concatenate(cells)
     return vector / np.linalg.norm(vector, int(pooling.norm[1]))
 
@@ -36,7 +39,11 @@ def plain_pooling(codes, positions, pooling):
 @pytest.mark.parametrize("kind", ["sum", "max", "rms", "mean_abs"])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"power": 0.5}, {"power": 0.3, "pyramid": (3, (3, 1)), "weights": (1, 2), "norm": "l1"}],
+    [
+        {},
+        {"power": 0.5, "unit": "cell"},
+        {"power": 0.3, "pyramid": (3, (3, 1)), "weights": (1, 2), "norm": "l1"},
+    ],
     ids=str,
 )
 def test_matches_the_definition(images, kind, options):
@@ -73,6 +80,18 @@ def test_sharing_a_pass_or_a_batch_changes_nothing(images):
     for recipe, shared in zip(recipes, encode(images, recipes), strict=True):
         alone = np.vstack([encode(image, [recipe])[0] for image in images])
         np.testing.assert_array_equal(alone, shared)
+
+
+@pytest.mark.parametrize(("bits", "zeros"), [(16, 0), (32, 0), (16, 0.9), (32, 0.9)])
+def test_the_store_keeps_vectors_exactly(images, tmp_path, bits, zeros):
+    recipes = [(VLAD().fit(images.values[:3]), Pooling(kind="sum", bits=n)) for n in (bits, 32)]
+    vectors, exact = encode(images[1:], recipes)
+    np.testing.assert_allclose(vectors, exact, rtol=2**-8)
+    vectors[np.random.default_rng(0).random(vectors.shape) < zeros] = 0
+    entry = write_vectors(Collection(tmp_path), ["a", "b"], vectors)
+    assert (entry.facts["arrays"].get("vectors", [""])[0] == "uint16") == (bits == 16 and not zeros)
+    pieces = [Piece(entry, [1, 0], [3, 7]), Piece(entry, [0, 1], [3, 7], vectors.shape[1], 0.5)]
+    np.testing.assert_array_equal(read_images(pieces), np.hstack([vectors[::-1], vectors / 2]))
 
 
 def test_zero_codes_stay_zero(images):

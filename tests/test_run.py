@@ -8,7 +8,7 @@ import pytest
 import yaml
 import zarr
 from mlflow import MlflowClient
-from samples import write_stripes
+from samples import computed, write_stripes
 
 import distbow
 from distbow import InputError
@@ -16,10 +16,6 @@ from distbow.experiment.job import load_job
 from distbow.experiment.runner import plan_job
 from distbow.store.workspace import Workspace
 from distbow.tracking.database import tracking_uri
-
-
-def computed(document):
-    return {stage: work["computed"] for stage, work in document["stages"].items()}
 
 
 def work(features=0, codebook=0, coding=0, classifier=0, **others):
@@ -160,10 +156,10 @@ def test_alpha_and_gamma_repeat_no_decomposition(run, workspace):
     assert {"rank", "sparsity", "residual", "iterations", "converged"} < set(table["columns"])
 
 
-def test_unset_parameters_are_chosen_with_a_decomposition_in_each_fold(run, workspace):
+def test_unset_parameters_are_chosen_by_validation_and_logged(run, workspace):
     settings = {"classifier": {"kind": "lrsd_cr", "beta": [0.2, 0.3], "eta": 0, "gamma": 1}}
     document = run({**settings, "protocol.splits": 1})
-    assert computed(document) == work(36, 1, 36, 1, decomposition=3 * 2 + 1, validation=3 * 2 * 11)
+    assert computed(document) == work(36, 1, 36, 1, decomposition=1, validation=3 * 2 * 11)
     [chosen] = document["results"][0]["chosen"]
     child = next(r for r in mlflow_runs(workspace)[1] if "split" in r.data.params)
     assert {key: float(child.data.params[key]) for key in chosen} == chosen

@@ -81,8 +81,13 @@ class Classifier(ClassifierMixin, Method):
         options = {**unset, **(given or {})}
         return [dict(zip(options, v, strict=True)) for v in itertools.product(*options.values())]
 
-    def fit(self, X: Any, y: Any, groups: Any = None, memo: Memo | None = None) -> Self:
-        """Images that share a value of `groups` stay on one side of the validation folds."""
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, memo: Memo | None = None, folds: Any = None
+    ) -> Self:
+        """Images that share a value of `groups` stay on one side of the validation folds.
+
+        `folds` gives those folds instead, as pairs of rows to fit and rows to hold out.
+        """
         self._start_fit()
         memo = {} if memo is None else memo
         if self.takes_descriptors:
@@ -98,15 +103,15 @@ class Classifier(ClassifierMixin, Method):
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("the training images have only one class, and two are needed")
-        self.chosen_ = self._choose(X, labels, groups)
+        self.chosen_ = self._choose(X, labels, groups, folds)
         self._fit(X, labels, memo)
         return self
 
-    def _choose(self, X: Any, labels: np.ndarray, groups: Any) -> dict[str, Any]:
+    def _choose(self, X: Any, labels: np.ndarray, groups: Any, folds: Any) -> dict[str, Any]:
         grid = self.grid(self.n_features_in_, labels)
         if len(grid) == 1:
             return grid[0]
-        folds = validation_folds(labels, groups, FOLDS, 0)
+        folds = folds or validation_folds(labels, groups, FOLDS, 0)
         truth = [labels[held_out] for _, held_out in folds]
         predictions = [self._try(grid, X[fit], labels[fit], X[held_out]) for fit, held_out in folds]
         return grid[best_setting(truth, predictions)[0]]
@@ -130,7 +135,13 @@ class Classifier(ClassifierMixin, Method):
             X = Descriptors.join(X)
         else:
             X = validate_data(self, X, reset=False, **_checks(memo))
-        return self._score(X, memo)
+        scores = np.asarray(self._score(X, memo))
+        if scores.shape != (len(X), len(self.classes_)) or np.isnan(scores).any():
+            raise InputError(
+                f"{type(self).__name__} should score {len(X)} images against "
+                f"{len(self.classes_)} classes without NaN, and gave shape {scores.shape}"
+            )
+        return scores
 
     def decision_function(self, X: Any) -> np.ndarray:
         return binary_margin(self.class_scores(X))

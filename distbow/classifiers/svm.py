@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from distbow.classifiers.base import Classifier
+from distbow.classifiers.gram import MEMORY_BYTES, combine, linear_gram
 from distbow.classifiers.streamed_svm import BLOCK_BYTES, KEPT_BYTES, LOADED_BLOCKS, solve_streamed
 from distbow.kernels.lanes import kernel
 from distbow.method import Memo, remember
@@ -14,7 +15,7 @@ Cost = Annotated[float, Field(gt=0, description="Weight of training errors again
 
 _TOLERANCE = 1e-3
 _MAX_EPOCHS = 20_000
-_GRAM_IMAGES, _GRAM_BYTES = 8192, 2_000_000_000  # larger training sets are streamed
+_GRAM_IMAGES = 8192  # more are solved without a Gram matrix
 
 
 class LinearSVM(Classifier):
@@ -30,24 +31,24 @@ class LinearSVM(Classifier):
     C: Cost = 10.0
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
-        if self.streams(*X.shape):
+        if X.shape[0] > _GRAM_IMAGES:
             solution = solve_streamed(X, labels, _ridge(labels, self.setting("C")))
             self.coef_, self.intercept_, self.converged_ = solution
             return
-        gram = remember(memo, "gram", lambda: X @ X.T)
+        gram = remember(memo, "gram", lambda: linear_gram(X))
         weights, self.intercept_, self.converged_ = solve_svms(gram, labels, self.setting("C"))
-        self.coef_ = weights.astype(np.float32) @ X
+        self.coef_ = combine(weights, X)
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
         return X @ self.coef_.T + self.intercept_
 
     def streams(self, n_images: int, n_features: int) -> bool:
-        return n_images > _GRAM_IMAGES or 4 * n_images * n_features > _GRAM_BYTES
+        return n_images > _GRAM_IMAGES or 4 * n_images * n_features > MEMORY_BYTES
 
     def working_bytes(self, n_images: int, n_values: int) -> int:
-        if self.streams(n_images, n_values // n_images):
+        if n_images > _GRAM_IMAGES:
             return min(KEPT_BYTES + 2 * LOADED_BLOCKS * BLOCK_BYTES, 8 * n_values) + 2 * BLOCK_BYTES
-        return super().working_bytes(n_images, n_values)
+        return super().working_bytes(n_images, min(n_values, MEMORY_BYTES // 4))
 
     def report(self) -> dict[str, Any]:
         return {"converged": self.converged_}

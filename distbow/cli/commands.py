@@ -110,7 +110,8 @@ def ui(
 def jobs(name: Annotated[str | None, typer.Argument(help="Print this job's YAML.")] = None) -> None:
     """List the shipped jobs, or print one to copy."""
     from distbow.errors import InputError
-    from distbow.experiment.jobfile import shipped_jobs, suggestion
+    from distbow.experiment.jobfile import shipped_jobs
+    from distbow.schema import suggestion
 
     texts = {job: file.read_text(encoding="utf-8") for job, file in shipped_jobs().items()}
     if name is None:

@@ -22,6 +22,7 @@ _LEAN_SERVICES = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
+    "RAY_local_fs_capacity_threshold": "1",  # or a disk with 50 GB free of 1 TB counts as full
 }
 # Ray runs one task a core. Freed arrays are kept for reuse, as fresh memory is slow to touch.
 WORKER_VARIABLES = {
@@ -34,6 +35,10 @@ WORKER_VARIABLES = {
 }
 
 
+def _imports() -> str:
+    return os.pathsep.join(map(os.path.abspath, sys.path))
+
+
 class EmbeddedRay:
     """Boots in a child process from construction on; `connect` waits for it."""
 
@@ -44,8 +49,7 @@ class EmbeddedRay:
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         self._settings = {**_QUIET_RAY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self._replaced: dict[str, str | None] = {}
-        imports = os.pathsep.join(map(os.path.abspath, sys.path))  # a new HOME would hide ~/.local
-        private = {"HOME": str(folder), "PYTHONPATH": imports}
+        private = {"HOME": str(folder), "PYTHONPATH": _imports()}  # a new HOME would hide ~/.local
         self._head = subprocess.Popen(
             [sys.executable, "-P", "-m", "distbow.cluster.head", *map(str, (folder, cpus, memory))],
             env={**os.environ, **self._settings, **_LEAN_SERVICES, **WORKER_VARIABLES, **private},
@@ -76,12 +80,13 @@ class EmbeddedRay:
         )
         ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
         # Workers import from the current folder, where a user's `sparse/` would pass for a library.
+        variables = {"HOME": str(Path.home()), "PYTHONPATH": _imports()}  # a job may add a folder
         with contextlib.chdir(self._folder):
             ray.init(
                 address=reply.split()[1],
                 logging_level=logging.ERROR,
                 log_to_driver=False,
-                runtime_env={"env_vars": {"HOME": str(Path.home())}},
+                runtime_env={"env_vars": variables},
             )
 
     def stop(self) -> None:

@@ -1,5 +1,6 @@
 """Dask graphs that run on Ray."""
 
+import gc
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,7 +28,9 @@ class DaskExecutor(Executor):
         graph: dict[Any, Any] = {}
         for handle in handles:
             graph.update(handle.dask)
-        return list(ray_dask_get(graph, [handle.key for handle in handles], ray_persist=True))
+        references = list(ray_dask_get(graph, [handle.key for handle in handles], ray_persist=True))
+        gc.collect(1)  # the scheduler leaves cycles, which would keep every step's result in Ray
+        return references
 
     def keep(self, handles: Sequence[Handle]) -> list[Handle]:
         return [

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from distbow import plugins
 from distbow.cluster.allotment import allotted_bytes, allotted_cpus
 from distbow.cluster.embedded import WORKER_VARIABLES, EmbeddedRay
 from distbow.errors import InputError
@@ -21,9 +22,10 @@ _RESOURCES_SECONDS = 5  # how long a reading of a cluster's size stands; it may 
 
 
 def runtime_environment() -> dict[str, Any]:
-    """Makes a cluster run this very copy of distbow. It carries no credentials."""
-    package = Path(__file__).parents[1]
-    return {"py_modules": [str(package)], "excludes": ["__pycache__"], "env_vars": WORKER_VARIABLES}
+    """Makes a cluster run this very copy of distbow and of the user's methods. No credentials."""
+    own = [package for name in sorted(plugins.named) for package in plugins.packages(name)]
+    modules = list(map(str, dict.fromkeys([Path(__file__).parents[1], *own])))
+    return {"py_modules": modules, "excludes": [*plugins.EXCLUDED], "env_vars": WORKER_VARIABLES}
 
 
 def in_ray_job() -> bool:
@@ -79,6 +81,10 @@ class Cluster:
         return max(1, int(sum(node["Resources"]["CPU"] for node in self.nodes())))
 
     @property
+    def has_gpu(self) -> bool:
+        return any(node["Resources"].get("GPU") for node in self.nodes())
+
+    @property
     def node_bytes(self) -> float:
         """The memory of the largest node. Before an autoscaler has added one, it is unknown."""
         if self.is_embedded:
@@ -92,6 +98,9 @@ class Cluster:
         if "memory" in options:
             most = max((node["Resources"]["memory"] for node in self.nodes()), default=0)
             options["memory"] = int(min(options["memory"], most))
+        if plugins.named:
+            digests = {top: plugins.code_digest(top) for top in plugins.named}
+            function, arguments = plugins.run_checked, (digests, function, *arguments)
         remote = _remote(function)
         return (remote.options(**options) if options else remote).remote(*arguments)
 

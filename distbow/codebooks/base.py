@@ -11,6 +11,8 @@ from distbow.errors import InputError
 from distbow.executor import Executor, Handle
 from distbow.method import Method
 
+WordCount = Annotated[int, Field(ge=1, le=65536, description="Size of the codebook")]
+
 
 class Codebook(Method):
     """Learns `codebook_ (n_words, n_features)` from `descriptors (n_descriptors, n_features)`.
@@ -19,7 +21,7 @@ class Codebook(Method):
     those calls in this process and a job runs them through Dask, with the same result.
     """
 
-    words: Annotated[int, Field(ge=1, le=65536, description="Size of the codebook")] = 1024
+    words: WordCount = 1024
     sample: Annotated[
         int, Field(ge=1, description="Training descriptors to learn from, at most")
     ] = 200_000
@@ -28,6 +30,7 @@ class Codebook(Method):
     ] = 0
 
     block_rows: ClassVar[int] = 25_000
+    is_mixture: ClassVar[bool] = False
 
     def learn(self, blocks: Sequence[Handle], executor: Executor) -> Handle:
         """The words, as float32, from float32 blocks of the shuffled sample."""
@@ -37,7 +40,7 @@ class Codebook(Method):
         if self.words > n_descriptors:
             raise InputError(
                 f"codebook.words is {self.words:,} but the training images give only "
-                f"{n_descriptors:,} descriptors: lower codebook.words or features.step"
+                f"{n_descriptors:,} descriptors: lower codebook.words, or use denser features"
             )
         if self.words > self.sample:
             raise InputError(

@@ -18,8 +18,9 @@ class LassoCoder(Coder):
 
     positive: ClassVar[bool]
 
-    def codebook_settings(self) -> dict[str, Any]:
-        return {"kind": "dictionary", "lambda": self.penalty, "positive": self.positive}
+    def suited(self) -> dict[str, dict[str, Any]]:
+        own = {"lambda": self.penalty, "positive": self.positive}
+        return {"codebook": {"kind": "dictionary", **own}}
 
     def check_words(self, n_words: int) -> None:
         check_atoms(n_words)

@@ -1,4 +1,4 @@
-"""Image files and arrays as grey float images.
+"""Image files and arrays as grey or RGB float images.
 
 Pillow reads the headers, and the pixels of most formats. OpenCV reads the pixels of ordinary JPEGs,
 where it is faster, and those deeper than 8 bits, which Pillow cuts short or refuses.
@@ -13,7 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from distbow.data.formats import open_header
-from distbow.data.pixels import grey_samples, unit_range
+from distbow.data.pixels import colour_samples, grey_samples, unit_range
 from distbow.errors import InputError
 
 MAX_PIXELS = 150_000_000
@@ -40,17 +40,21 @@ _UPRIGHT = {
 Size = tuple[int, int]
 
 
-def decode_grey(data: bytes, max_side: int | None) -> np.ndarray:
-    """An image file's bytes as float32 (h, w) in [0, 1], with a long side of at most `max_side`."""
+def decode_image(data: bytes, max_side: int | None, colour: bool = False) -> np.ndarray:
+    """A file's bytes as float32 (h, w) or (h, w, 3) in [0, 1], with no side over `max_side`."""
     pixels, size = decode_pixels(data, max_side)
-    return _shrink(unit_range(grey_samples(pixels)), shrunk_size(size, max_side))
+    return _as_floats(pixels, shrunk_size(size, max_side), colour)
 
 
-def load_grey(image: str | os.PathLike[str] | np.ndarray, max_side: int | None) -> np.ndarray:
-    """As `decode_grey`, for a path or for a grey, RGB or RGBA array with its channels last."""
+def load_image(
+    image: str | os.PathLike[str] | bytes | np.ndarray, max_side: int | None, colour: bool = False
+) -> np.ndarray:
+    """As `decode_image`, also for a path, or a grey, RGB or RGBA array with channels last."""
+    if isinstance(image, bytes):
+        return decode_image(image, max_side, colour)
     if isinstance(image, str | os.PathLike):
         try:
-            return decode_grey(Path(image).read_bytes(), max_side)
+            return decode_image(Path(image).read_bytes(), max_side, colour)
         except OSError as error:
             raise InputError(f"{image}: {error.strerror}") from None
         except InputError as error:
@@ -62,8 +66,7 @@ def load_grey(image: str | os.PathLike[str] | np.ndarray, max_side: int | None) 
             "an image is a path, or numbers of shape (height, width) or (height, width, 1 to 4); "
             f"got {pixels.dtype} of shape {pixels.shape}"
         )
-    grey = unit_range(grey_samples(pixels))
-    return _shrink(grey, shrunk_size((grey.shape[0], grey.shape[1]), max_side))
+    return _as_floats(pixels, shrunk_size((pixels.shape[0], pixels.shape[1]), max_side), colour)
 
 
 def shrunk_size(size: Size, max_side: int | None) -> Size:
@@ -172,8 +175,9 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
 
 
-def _shrink(grey: np.ndarray, size: Size) -> np.ndarray:
-    if grey.shape == size:
-        return grey
-    shrunk = cv2.resize(grey, size[::-1], interpolation=cv2.INTER_AREA)
+def _as_floats(pixels: np.ndarray, size: Size, colour: bool) -> np.ndarray:
+    image = unit_range(colour_samples(pixels) if colour else grey_samples(pixels))
+    if image.shape[:2] == size:
+        return image
+    shrunk = cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
     return shrunk.clip(0, 1, out=shrunk)

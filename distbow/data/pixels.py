@@ -28,6 +28,14 @@ def grey_samples(pixels: np.ndarray) -> np.ndarray:
     return _on_ground(grey, _canonical(pixels[..., -1])) if channels in (2, 4) else grey
 
 
+def colour_samples(pixels: np.ndarray) -> np.ndarray:
+    """The same pixels as opaque RGB, of shape (h, w, 3)."""
+    if pixels.ndim == 2 or pixels.shape[2] < 3:
+        return cv2.cvtColor(grey_samples(pixels), cv2.COLOR_GRAY2RGB)
+    colours = _canonical(pixels[..., :3])
+    return _on_ground(colours, _canonical(pixels[..., 3])) if pixels.shape[2] == 4 else colours
+
+
 def unit_range(samples: np.ndarray) -> np.ndarray:
     """uint8 or uint16 samples as float32 from 0 to 1."""
     values = samples.astype(np.float32)
@@ -82,12 +90,13 @@ def _depth(levels: np.ndarray) -> int:
     return next(depth for depth in DEPTHS if depth >= least and levels[-1] < 1 << depth)
 
 
-def _on_ground(grey: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+def _on_ground(samples: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     if alpha.min() == np.iinfo(alpha.dtype).max:
-        return grey
-    white = np.iinfo(grey.dtype).max
-    opacity = unit_range(alpha)
-    shown = grey * opacity
-    if shown.sum() <= LIGHT_SHAPE * white * opacity.sum():
+        return samples
+    white = np.iinfo(samples.dtype).max
+    opacity = unit_range(alpha if samples.ndim == 2 else alpha[..., None])
+    shown = samples * opacity
+    grey = shown if samples.ndim == 2 else cv2.cvtColor(shown, cv2.COLOR_RGB2GRAY)
+    if grey.sum() <= LIGHT_SHAPE * white * opacity.sum():
         shown += white * (1 - opacity)
-    return np.rint(shown).astype(grey.dtype)
+    return np.rint(shown).astype(samples.dtype)

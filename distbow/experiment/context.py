@@ -10,9 +10,26 @@ from typing import Self, TypeVar
 from tqdm import tqdm
 
 from distbow.cluster.session import Cluster
-from distbow.experiment.graph import Features, Node, Source, Words, method_key
+from distbow.experiment.graph import (
+    Features,
+    LabelledImages,
+    Node,
+    Source,
+    Stored,
+    Words,
+    method_key,
+)
 from distbow.locations import is_storage_error, redact
-from distbow.store.entries import Collection, DamagedEntryError, Entry, Index, discard, written_at
+from distbow.store.entries import (
+    Collection,
+    DamagedEntryError,
+    Entry,
+    Index,
+    Piece,
+    discard,
+    locate,
+    written_at,
+)
 from distbow.store.keys import content_key
 from distbow.store.leases import Lease
 from distbow.store.workspace import Workspace
@@ -24,7 +41,7 @@ UNITS = {
     "features": "image",
     "codebook": "codebook",
     "coding": "vector",
-    "decomposition": "training set",  # runs inside the next two
+    "decomposition": "training set",  # of the final fits; validation does its own
     "validation": "fit",
     "classifier": "fit",
     "diagnosis": "descriptor",
@@ -45,7 +62,7 @@ class Context:
         self.seconds: dict[str, float] = defaultdict(float)
         self.computed: Counter[str] = Counter()
         self._codebooks: dict[Words, Entry] = {}
-        self._indexes: dict[Source, Index] = {}
+        self._indexes: dict[Stored, Index] = {}
         self._lease: Lease | None = None
 
     def __enter__(self) -> Self:
@@ -69,7 +86,7 @@ class Context:
             self._codebooks[words] = entry
         return self._codebooks.get(words)
 
-    def table(self, source: Source) -> Collection:
+    def table(self, source: Stored) -> Collection:
         """Vectors are keyed by their codebook's bytes, so a refitted one never meets old ones."""
         if isinstance(source, Features):
             return self.collection("descriptors", source)
@@ -78,7 +95,7 @@ class Context:
         methods = method_key(source.coder), method_key(source.pooling)
         return self.collection("vectors", source.words.features, codebook.facts["digest"], *methods)
 
-    def index(self, source: Source) -> Index:
+    def index(self, source: Stored) -> Index:
         """Where each of a source's stored images lies."""
         if not isinstance(source, Features) and not self.codebook(source.words):
             return {}
@@ -86,7 +103,16 @@ class Context:
             self._indexes[source] = self.table(source).index()
         return self._indexes[source]
 
-    def stored(self, source: Source, entry: Entry) -> None:
+    def pieces(self, source: Source, images: LabelledImages) -> list[Piece]:
+        """Where these images' descriptors, or each part of their vectors, lie."""
+        found, column = [], 0
+        for part, factor in source.parts.items():
+            own = locate(self.index(part), images.ids)
+            found += [piece._replace(column=column, factor=factor) for piece in own]
+            column += part.length
+        return found
+
+    def stored(self, source: Stored, entry: Entry) -> None:
         self.index(source).update(entry.rows())
 
     def note_cost(self, seconds: float, *parts: Node | str) -> None:

@@ -21,9 +21,11 @@ from distbow.experiment.diagnosis_subject import choose_subject
 from distbow.experiment.experiment import find_dataset
 from distbow.experiment.graph import Features, Words, all_images, method_key, sides_of
 from distbow.experiment.job import Job
+from distbow.experiment.plan import check_supply
 from distbow.experiment.results import Record
 from distbow.experiment.stages.codebooks import learn_codebooks
-from distbow.experiment.stages.features import extract
+from distbow.experiment.training import compute_inputs
+from distbow.features.projection import Projection
 from distbow.store.entries import Entry, locate
 from distbow.store.keys import content_key
 from distbow.store.shards import read_descriptors
@@ -65,10 +67,11 @@ def diagnose_job(
     analysis, protocol = subject.analysis, subject.protocol
     dataset = find_dataset(job, workspace, progress)
     sides = sides_of(make_splits(dataset, protocol)[0], protocol, dataset, all_images(dataset))
-    words = Words(Features(subject.extractor), subject.codebook, sides.train)
-    supply = words.features.total(sides.train)
-    words.codebook.check_supply(supply)
-    size = min(sample or subject.default_sample, supply)
+    words = Words(Features(subject.extractor), Projection(), subject.codebook, sides.train)
+    check_supply(words)
+    size = sample or subject.default_sample
+    if subject.extractor.recomputable:
+        size = min(size, words.features.total(sides.train))
     params = {**subject.params, "diagnostics.sample": size, "diagnostics.seed": seed}
     methods = list(map(method_key, [*analysis.coders.values(), *analysis.poolings.values()]))
     inputs = dataset.digest, sides.key, words.key, methods, params, subject.notes
@@ -78,9 +81,9 @@ def diagnose_job(
         cluster.start()
     tracker = Tracker(workspace)
     if record is None:
-        draws, files = _draw(words, size, seed), sides.record["train"]["files"]
+        files = sides.record["train"]["files"]
         with context:
-            sheet = context.repairing(lambda: _analyse(context, words, analysis, draws, files))
+            sheet = context.repairing(lambda: _analyse(context, words, analysis, size, seed, files))
         sheet.findings[:0] = subject.notes
         record = {"key": key, "name": job.name, "dataset": dataset.to_json(), "params": params}
         record |= asdict(sheet)
@@ -97,11 +100,12 @@ def diagnose_job(
     return {**record, "run_id": run_id, "stages": stages}
 
 
-def _draw(words: Words, size: int, seed: int) -> list[_Draw]:
+def _draw(supplies: np.ndarray, size: int, seed: int) -> list[_Draw]:
     """Descriptors without replacement, from a random set of the training images."""
     rng = np.random.default_rng(seed)
-    places = rng.permutation(len(words.training))
-    counts = np.array([words.features.count(words.training.images[place]) for place in places])
+    places = rng.permutation(len(supplies))
+    places = places[supplies[places] > 0]
+    counts, size = supplies[places], min(size, supplies.sum())
     enough = int(np.searchsorted(np.cumsum(counts), size)) + 1
     counts = counts[: max(enough, size // _DESCRIPTORS_AN_IMAGE)]
     shares = rng.multivariate_hypergeometric(counts, size)
@@ -112,14 +116,15 @@ def _draw(words: Words, size: int, seed: int) -> list[_Draw]:
 
 
 def _analyse(
-    context: Context, words: Words, analysis: Analysis, draws: list[_Draw], files: list[str]
+    context: Context, words: Words, analysis: Analysis, size: int, seed: int, files: list[str]
 ) -> Sheet:
     cluster, features, training = context.cluster, words.features, words.training
-    if missing := {i.id: i for i in training.images if i.id not in context.index(features)}:
-        extract(context, {features: missing})
+    compute_inputs(context, [(features, training)])
     if not context.codebook(words):
         learn_codebooks(context, [words])
     codebook, index = context.codebook(words), context.index(features)
+    shards = map(index.__getitem__, training.ids)
+    draws = _draw(np.array([shard.facts["counts"][row] for shard, row in shards]), size, seed)
     size = sum(len(draw.rows) for draw in draws)
     parts: list[Measurements] = [{}] * len(draws)
     with context.stage("diagnosis", size) as advance:
@@ -127,7 +132,7 @@ def _analyse(
         step = -(-len(draws) // (2 * cluster.cpus))
         batches = (
             (shard, rows[start : start + step], places[start : start + step])
-            for shard, rows, places in locate(index, [training.ids[d.place] for d in draws])
+            for shard, rows, places, *_ in locate(index, [training.ids[d.place] for d in draws])
             for start in range(0, len(rows), step)
         )
         task = partial(cluster.submit, _measure, analysis, codebook)
@@ -160,15 +165,15 @@ def _analyse(
 def _measure(
     analysis: Analysis, codebook: Entry, shard: Entry, images: list[int], draws: list[_Draw]
 ) -> list[Measurements]:
-    fitted, descriptors = analysis.fitted(codebook.read("words")), read_descriptors(shard)
+    fitted = analysis.fitted(codebook.read("words"))
     return [
-        fitted.measure(descriptors[image], draw.rows, draw.seed)
-        for image, draw in zip(images, draws, strict=True)
+        fitted.measure(image, draw.rows, draw.seed)
+        for image, draw in zip(read_descriptors(shard, images), draws, strict=True)
     ]
 
 
 def _example(analysis: Analysis, codebook: Entry, shard: Entry, image: int, row: int) -> Example:
-    return analysis.fitted(codebook.read("words")).example(read_descriptors(shard)[image], row)
+    return analysis.fitted(codebook.read("words")).example(read_descriptors(shard, [image]), row)
 
 
 def _log(

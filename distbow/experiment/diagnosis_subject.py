@@ -34,18 +34,28 @@ class Subject(NamedTuple):
 
 def choose_subject(job: Job) -> Subject:
     """The first configuration with a codebook. Each coder is as the job first sets it."""
-    coded = [(c, *c.recipe.coding) for c in job.configurations if c.recipe.coding]
+    plain = [c for c in job.configurations if "features" in c.settings]
+    if not plain:
+        raise InputError("a diagnosis is of one codebook: give a job without `choose` or `fusion`")
+    bags = [(c, c.recipes[""].channels[0].bag) for c in plain]
+    coded = [(c, *bag.methods()[1:]) for c, bag in bags if bag]
     if not coded:
         raise InputError(
-            f"classifier {job.configurations[0].params['classifier.kind']} uses no codebook, so "
+            f"classifier {plain[0].params['classifier.kind']} uses no codebook, so "
             "there are no words to diagnose: add classifier.kind=svm"
         )
     first, codebook, _, pooling = coded[0]
+    [(extractor, bag, _)] = first.recipes[""].channels
+    if codebook.is_mixture or (bag and not bag.methods().projection.is_identity):
+        raise InputError(
+            "paper 1 regresses whole descriptors on their nearest words: diagnose a job without "
+            "`projection` or a Gaussian mixture, such as one with coding.kind=llc"
+        )
     shared = {name: first.settings[name] for name in _SHARED}
     alike = [row for row in coded if shared.items() <= row[0].settings.items()]
     given = [coder for _, _, coder, _ in alike]
     k = next(filter(None, (getattr(c, "K", None) for c in given)), min(LLC.K, codebook.words))
-    length = first.recipe.extractor.n_features
+    length = extractor.n_features
     if k > length - 2:
         raise InputError(
             f"coding.K is {k}, and a descriptor's {length} components leave the tests no degree "
@@ -73,7 +83,7 @@ def choose_subject(job: Job) -> Subject:
     params["pooling.power"] = power
     analysis = Analysis(k, codebook.words, coders, poolings)
     notes = _sweep_notes(job, params)
-    return Subject(first.protocol, first.recipe.extractor, codebook, analysis, params, notes)
+    return Subject(first.protocol, extractor, codebook, analysis, params, notes)
 
 
 def _sweep_notes(job: Job, params: dict[str, Any]) -> list[str]:

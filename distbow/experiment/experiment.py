@@ -8,7 +8,7 @@ from distbow.cluster.session import in_ray_job
 from distbow.data.dataset import Dataset, load_dataset
 from distbow.data.splits import make_splits
 from distbow.errors import InputError
-from distbow.experiment.graph import Evaluation, Training, all_images, sides_of
+from distbow.experiment.graph import Contest, Evaluation, all_images, sides_of
 from distbow.experiment.job import Job
 from distbow.experiment.plan import check_feasible
 from distbow.store.workspace import Workspace
@@ -34,11 +34,11 @@ class Experiment:
             for protocol in dict.fromkeys(c.protocol for c in job.configurations)
         }
         evaluations = [
-            [Evaluation(Training(c.recipe, s.train, s.val), s) for s in sides[c.protocol]]
+            [Evaluation(Contest.among(c.recipes, s.train, s.val), s) for s in sides[c.protocol]]
             for c in job.configurations
         ]
         experiment = cls(job, dataset, evaluations)
-        check_feasible(evaluation.training for evaluation in experiment.distinct())
+        check_feasible(evaluation.contest for evaluation in experiment.distinct())
         return experiment
 
     def distinct(self) -> list[Evaluation]:
@@ -55,7 +55,8 @@ def find_dataset(job: Job, workspace: Workspace, progress: bool) -> Dataset:
     workspace.create()
     dataset = load_dataset(job.dataset, workspace.local / "cache" / "data", progress)
     if progress:
-        sides = dict.fromkeys(c.recipe.extractor.max_side for c in job.configurations)
+        recipes = (recipe for c in job.configurations for recipe in c.recipes.values())
+        sides = dict.fromkeys(c.features.max_side for recipe in recipes for c in recipe.channels)
         lines = dict.fromkeys(line for side in sides for line in dataset.describe(side))
         print(*lines, sep="\n", file=sys.stderr)
     return dataset

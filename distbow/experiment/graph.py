@@ -4,9 +4,10 @@ A key hashes the node's parameters, the version of its method, and its inputs' k
 are the images' bytes: no key depends on a file's name or on the number of workers.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,23 +22,34 @@ from distbow.data.decode import DECODER_VERSION, shrunk_size
 from distbow.data.folds import validation_folds
 from distbow.data.spec import Damage, Protocol
 from distbow.data.splits import Split
+from distbow.errors import InputError
 from distbow.experiment.recipe import Recipe
 from distbow.features.base import Extractor
+from distbow.features.projection import Projection
 from distbow.method import Method
+from distbow.model.channel import Channel, fusion_factors
+from distbow.plugins import code_digest, is_own
 from distbow.pooling import Pooling
+from distbow.schema import job_names
 from distbow.store.keys import content_key
+
+_STORED_A_PIXEL = 3  # descriptor values, at most
 
 
 def method_key(method: Method) -> str:
-    return content_key(type(method).__qualname__, method.version, method.get_params())
+    """A user's own method also depends on every file of its package."""
+    kind = type(method)
+    code = [kind.__module__, code_digest(kind.__module__.partition(".")[0])] if is_own(kind) else []
+    return content_key(kind.__qualname__, method.version, method.get_params(), *code)
 
 
 class Image(NamedTuple):
-    id: str  # of the file's bytes and the damage done to them
+    id: str  # of the file's bytes and what is done to them
     digest: str
     file: str
     size: tuple[int, int]
     damage: Damage | None = None
+    mirrored: bool = False
 
 
 class Node:
@@ -83,6 +95,11 @@ class LabelledImages(Node):
         return LabelledImages([self.images[i] for i in rows], self.labels[rows], self.groups[rows])
 
     @cached_property
+    def with_mirrors(self) -> "LabelledImages":
+        mirrors = [image._replace(id=f"{image.id}m", mirrored=True) for image in self.images]
+        return LabelledImages(self.images + mirrors, *np.tile([self.labels, self.groups], 2))
+
+    @cached_property
     def folds(self) -> list[tuple["LabelledImages", "LabelledImages"]]:
         folds = validation_folds(self.labels, self.groups, FOLDS, 0)
         return [(self.take(fit), self.take(held_out)) for fit, held_out in folds]
@@ -91,27 +108,50 @@ class LabelledImages(Node):
 @dataclass(frozen=True, eq=False)
 class Features(Node):
     extractor: Extractor
+    _counts: dict[tuple[int, int], int] = field(default_factory=dict, init=False)
 
     def _parts(self) -> Sequence[Any]:
         return method_key(self.extractor), DECODER_VERSION
 
     def count(self, image: Image) -> int:
-        return self.extractor.count(*shrunk_size(image.size, self.extractor.max_side))
+        if image.size not in self._counts:
+            size = shrunk_size(image.size, self.extractor.max_side)
+            self._counts[image.size] = self.extractor.count(*size)
+        return self._counts[image.size]
 
     def total(self, images: LabelledImages) -> int:
         return sum(n * self.count(image) for image, n in images.by_size)
 
+    def is_stored(self, image: Image) -> bool:
+        """Descriptors that far outweigh the image cost more to store than to compute again."""
+        weight = self.count(image) * self.length
+        return not self.extractor.recomputable or weight <= _STORED_A_PIXEL * math.prod(image.size)
+
+    @cached_property
+    def length(self) -> int:
+        return self.extractor.n_features
+
+    @property
+    def features(self) -> "Features":
+        return self
+
+    @property
+    def parts(self) -> dict["Stored", float]:
+        return {self: 1.0}
+
 
 @dataclass(frozen=True, eq=False)
 class Words(Node):
-    """A codebook, which sees training images alone and none of their labels."""
+    """Axes and a codebook, which see training images alone and none of their labels."""
 
     features: Features
+    projection: Projection
     codebook: Codebook
     training: LabelledImages
 
     def _parts(self) -> Sequence[Any]:
-        return self.features.key, method_key(self.codebook), self.training.ids
+        methods = method_key(self.projection), method_key(self.codebook)
+        return self.features.key, *methods, self.training.ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +163,40 @@ class Vectors(Node):
     def _parts(self) -> Sequence[Any]:
         return self.words.key, method_key(self.coder), method_key(self.pooling)
 
+    @cached_property
+    def length(self) -> int:
+        residuals = self.coder.orders * self.words.projection.length(self.features.length)
+        return self.pooling.n_cells * self.words.codebook.words * (residuals or 1)
+
+    @property
+    def features(self) -> Features:
+        return self.words.features
+
+    @property
+    def parts(self) -> dict["Stored", float]:
+        return {self: 1.0}
+
+
+#: What has a table in the store.
+Stored = Features | Vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Fused(Node):
+    """Several vectors end to end, each times its factor."""
+
+    parts: dict[Stored, float]
+
+    def _parts(self) -> Sequence[Any]:
+        return [(part.key, factor) for part, factor in self.parts.items()]
+
     @property
     def length(self) -> int:
-        return self.pooling.vector_length(self.words.codebook.words)
+        return sum(part.length for part in self.parts)
 
 
 #: What a classifier reads.
-Source = Features | Vectors
+Source = Stored | Fused
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,29 +209,93 @@ class Training(Node):
 
     def _parts(self) -> Sequence[Any]:
         classifier = method_key(self.recipe.classifier)
-        return self.source.key, classifier, self.grid, self.images.key, self.validation.key
+        return self.source.key, classifier, self.grid, self.fit.key, self.validation.key
 
     @cached_property
     def source(self) -> Source:
-        features = Features(self.recipe.extractor)
-        if self.recipe.coding is None:
+        channels = self.recipe.channels
+        parts = dict(zip(map(self._stored, channels), fusion_factors(channels), strict=True))
+        if len(parts) < len(channels):
+            raise InputError("two entries of `fusion` are the same: keep one, with a larger weight")
+        return Fused(parts) if len(parts) > 1 else next(iter(parts))
+
+    def _stored(self, channel: Channel) -> Stored:
+        features = Features(channel.features)
+        if channel.bag is None:
             return features
-        codebook, coder, pooling = self.recipe.coding
-        return Vectors(Words(features, codebook, self.images), coder, pooling)
+        projection, codebook, coder, pooling = channel.bag.methods()
+        return Vectors(Words(features, projection, codebook, self.images), coder, pooling)
+
+    def _augmented(self, images: LabelledImages) -> LabelledImages:
+        return images.with_mirrors if self.recipe.mirror else images
+
+    @property
+    def fit(self) -> LabelledImages:
+        return self._augmented(self.images)
 
     @cached_property
     def grid(self) -> list[dict[str, Any]]:
-        source = self.source
-        length = source.length if isinstance(source, Vectors) else source.extractor.n_features
-        return self.recipe.classifier.grid(length, self.images.labels, self.recipe.candidates)
+        recipe = self.recipe
+        return recipe.classifier.grid(self.source.length, self.fit.labels, recipe.candidates)
+
+    @cached_property
+    def folds(self) -> list[tuple[LabelledImages, LabelledImages]]:
+        """A held-out image's mirrored copy is on neither side."""
+        folds = [(self.images, self.validation)] if len(self.validation) else self.images.folds
+        return [(self._augmented(fit), held_out) for fit, held_out in folds]
+
+    def options(self, name: str) -> list["Option"]:
+        return [Option(name, self, setting) for setting in self.grid]
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    """A recipe, with one value for each classifier parameter that was left open."""
+
+    name: str
+    training: Training
+    setting: dict[str, Any]
+
+    @cached_property
+    def classifier(self) -> Classifier:
+        unset = self.training.recipe.classifier
+        return type(unset)(**{**unset.get_params(), **self.setting})
 
     @property
-    def folds(self) -> list[tuple[LabelledImages, LabelledImages]]:
-        return [(self.images, self.validation)] if len(self.validation) else self.images.folds
+    def chosen(self) -> dict[str, Any]:
+        """Under the keys of a job."""
+        keys = {python: key for key, python in job_names(self.classifier.schema()).items()}
+        values = {f"classifier.{keys[name]}": value for name, value in self.setting.items()}
+        return {"recipe": self.name, **values} if self.name else values
 
-    def classifier(self, setting: dict[str, Any]) -> Classifier:
-        unset = self.recipe.classifier
-        return type(unset)(**{**unset.get_params(), **setting})
+
+@dataclass(frozen=True, eq=False)
+class Contest(Node):
+    """What validation chooses from, on one training set. Often that is a single option."""
+
+    trainings: dict[str, Training]
+
+    @classmethod
+    def among(
+        cls, recipes: dict[str, Recipe], images: LabelledImages, validation: LabelledImages
+    ) -> "Contest":
+        return cls({name: Training(r, images, validation) for name, r in recipes.items()})
+
+    def _parts(self) -> Sequence[Any]:
+        return [(name, training.key) for name, training in self.trainings.items()]
+
+    @cached_property
+    def options(self) -> list[Option]:
+        return [option for name, t in self.trainings.items() for option in t.options(name)]
+
+    @property
+    def demand(self) -> list[tuple[Source, LabelledImages]]:
+        """The images whose descriptors or vectors the choice and the final fit need."""
+        return [
+            (training.source, images)
+            for training in self.trainings.values()
+            for images in (training.fit, training.validation)[: 2 if self.options[1:] else 1]
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,11 +313,11 @@ class Sides(Node):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation(Node):
-    training: Training
+    contest: Contest
     sides: Sides
 
     def _parts(self) -> Sequence[Any]:
-        return self.training.key, self.sides.key
+        return self.contest.key, self.sides.key
 
 
 def all_images(dataset: Dataset) -> LabelledImages:

@@ -9,45 +9,49 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from distbow import plugins
 from distbow.data.spec import DatasetSpec, Protocol
 from distbow.errors import InputError
-from distbow.experiment.jobfile import read_job, suggestion
-from distbow.experiment.published import Published, check_keys, read_published
-from distbow.experiment.recipe import (
+from distbow.experiment.jobfile import read_job
+from distbow.experiment.nesting import (
+    CHANNEL_SECTIONS,
     RECIPE_SECTIONS,
-    Recipe,
-    Section,
-    build_method,
-    build_recipe,
-    job_names,
-    section_class,
-    validate,
+    Settings,
+    named_parts,
+    shipped_recipe,
 )
+from distbow.experiment.published import Published, check_keys, read_published
+from distbow.experiment.recipe import Augment, Recipe, build_recipes
 from distbow.locations import locate_path
-from distbow.registry import METHODS, default_kind
+from distbow.registry import METHODS, from_settings, section_keys
+from distbow.schema import Section, as_mapping, job_names, suggestion, validate
 from distbow.store.keys import content_key
 
 MAX_CONFIGURATIONS = 5000
-_SECTIONS = ("dataset", "protocol", *RECIPE_SECTIONS)
+#: The keys that say most about a configuration.
+KINDS = ("choose", "fusion", "coding.kind", "classifier.kind")
+_SECTIONS = ("dataset", "protocol", *RECIPE_SECTIONS, "choose")
 _WAYS_TO_SPLIT = ("train_per_class", "train_fraction", "folds", "file")
 _OTHER_IMAGES = {"dataset", "dataset.name", "dataset.include", "dataset.exclude"}
 
-Settings = dict[str, Section]
 JobSource = str | Path | Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
     protocol: Protocol
-    recipe: Recipe
+    #: By name, to choose from by validation. A job without `choose` has one, named "".
+    recipes: dict[str, Recipe]
 
     @cached_property
     def settings(self) -> Settings:
-        return {"protocol": self.protocol.model_dump(mode="json"), **self.recipe.settings}
+        named = {name: recipe.settings for name, recipe in self.recipes.items()}
+        recipe = named.get("", {"choose": named})
+        return {"protocol": self.protocol.model_dump(mode="json"), **recipe}
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        return dotted(self.settings)
+        return params_of(self.settings)
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,7 @@ class Job:
         def distinct(keys: list[str]) -> int:
             return len({repr([each.get(key) for key in keys]) for each in params})
 
-        kinds = ["coding.kind", "classifier.kind"]
-        shown = [key for key in kinds if len(params) == 1 or distinct([key]) > 1]
+        shown = [key for key in KINDS if len(params) == 1 or distinct([key]) > 1]
         # A key that only follows the ones before it says nothing more, as a coder's codebook does.
         for key in sorted(every, key=lambda key: key.startswith("codebook.")):
             if distinct([*shown, key]) > distinct(shown):
@@ -104,7 +107,14 @@ class Job:
 
 def _configuration(settings: Settings) -> Configuration:
     protocol = validate(Protocol, settings.get("protocol", {}), "protocol")
-    return Configuration(protocol, build_recipe(settings))
+    return Configuration(protocol, build_recipes(settings))
+
+
+def params_of(settings: Settings) -> dict[str, Any]:
+    """Dotted keys, where `choose` and `fusion` also list the names of their entries."""
+    joints = {"choose": " or ", "fusion": "+"}
+    names = {key: joint.join(settings[key]) for key, joint in joints.items() if key in settings}
+    return names | dotted(settings)
 
 
 def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -121,11 +131,12 @@ def load_job(
     sweep: Mapping[str, Any] | None = None,
 ) -> Job:
     """Later ones win: the job, swept sections, recipes, overrides, swept keys."""
+    plugins.named.clear()
     given = copy.deepcopy(dict(source)) if isinstance(source, Mapping) else read_job(source)
     overrides, sweep = dict(overrides or {}), dict(sweep or {})
     name = overrides.pop("name", given.pop("name", None))
     published = read_published(overrides.pop("published", given.pop("published", None)) or [])
-    axes = _mapping(overrides.pop("sweep", given.pop("sweep", None)), "sweep")
+    axes = as_mapping(overrides.pop("sweep", given.pop("sweep", None)), "sweep")
     axes = {k: v for k, v in dotted(axes).items() if not _overridden(k, {**overrides, **sweep})}
     axes |= sweep
     _check_axes(axes)
@@ -136,7 +147,9 @@ def load_job(
         point = dict(zip(axes, values, strict=True))
         keys = {key: point.pop(key) for key in axes if "." in key}
         sections = {key: point.pop(key) for key in _SECTIONS if key in sweep}
-        recipe = _mapping(point.pop("recipes", None), "each of sweep.recipes")
+        recipe = point.pop("recipes", None)
+        recipe = shipped_recipe(recipe) if isinstance(recipe, str) else recipe
+        recipe = as_mapping(recipe, "each of sweep.recipes")
         settings = copy.deepcopy(base)
         for layer in (point, recipe, sections, overrides, keys):
             _apply(settings, layer)
@@ -161,12 +174,6 @@ def load_job(
     )
 
 
-def _mapping(value: Any, what: str) -> dict[str, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise InputError(f"{what} should hold `key: value` pairs, not {value!r}")
-    return {str(key): item for key, item in (value or {}).items()}
-
-
 def _overridden(axis: str, overrides: Mapping[str, Any]) -> bool:
     ways = {f"protocol.{way}" for way in _WAYS_TO_SPLIT}
     if axis in ways and any(overrides.get(way) is not None for way in ways):
@@ -189,29 +196,27 @@ def _assign(settings: Settings, key: str, value: Any) -> None:
     if name not in _SECTIONS:
         raise InputError(f"unknown key {key}: {_key_hint(name)}")
     if not path:
-        if isinstance(value, str | Path) and name != "protocol":
+        if name in ("choose", "fusion"):
+            value = named_parts(value, name)
+        elif isinstance(value, str | Path) and name != "protocol":
             value = {"path" if name == "dataset" else "kind": value}
-        settings[name] = copy.deepcopy(_mapping(value, name))
+        settings[name] = copy.deepcopy(as_mapping(value, name))
         return
     holder = settings.setdefault(name, {})
     for part in path[:-1]:
-        holder[part] = _mapping(holder.get(part), f"{name}.{part}")
+        holder[part] = as_mapping(holder.get(part), f"{name}.{part}")
         holder = holder[part]
     holder[path[-1]] = copy.deepcopy(value)
 
 
 def _key_hint(name: str) -> str:
     owners = {"dataset": job_names(DatasetSpec), "protocol": job_names(Protocol)}
-    owners |= {section: _keys(section, {}) for section in RECIPE_SECTIONS}
+    owners |= {section: section_keys(section, {}) for section in (*CHANNEL_SECTIONS, "classifier")}
+    owners["augment"] = job_names(Augment)
     for section, keys in owners.items():
         if name in keys:
             return f"did you mean {section}.{name}?"
     return suggestion(name, ["name", *_SECTIONS, "sweep", "published"])
-
-
-def _keys(name: str, section: Section) -> dict[str, str]:
-    kind = section.get("kind", default_kind(name) if name in METHODS else None)
-    return job_names(section_class(name, kind).schema())
 
 
 def _apply(settings: Settings, layer: Mapping[str, Any]) -> None:
@@ -227,7 +232,9 @@ def _apply(settings: Settings, layer: Mapping[str, Any]) -> None:
             _forget_suited_codebook(settings)
         obsolete: set[str] = set()
         if rest == "kind" and name in METHODS:
-            obsolete = _keys(name, section).keys() - _keys(name, {"kind": value}).keys()
+            obsolete = (
+                section_keys(name, section).keys() - section_keys(name, {"kind": value}).keys()
+            )
         elif name == "protocol" and rest in _WAYS_TO_SPLIT and value is not None:
             obsolete = {*_WAYS_TO_SPLIT, *(["splits"] if rest == "folds" else [])}
         elif key == "dataset.name":
@@ -246,8 +253,8 @@ def _assign_all(settings: Settings, layer: Mapping[str, Any]) -> None:
 def _forget_suited_codebook(settings: Settings) -> None:
     """A resolved job spells out the codebook that suited its coder, and a new coder has its own."""
     codebook = settings.get("codebook", {})
-    kind = build_method("coding", settings["coding"])[0].codebook_settings()["kind"]
-    if codebook.get("kind") == kind:
+    suited = from_settings("coding", settings["coding"]).suited()
+    if codebook.get("kind") == suited.get("codebook", {}).get("kind"):
         settings["codebook"] = {
             k: v for k, v in codebook.items() if k in ("words", "sample", "seed")
         }
@@ -256,8 +263,9 @@ def _forget_suited_codebook(settings: Settings) -> None:
 def _drop_keys_of_other_kinds(points: list[Settings]) -> None:
     """In a sweep over kinds, a key applies to those that take it, and some kind must."""
     for name in ("features", "coding", "classifier"):
-        sections = [point[name] for point in points if name in point]
-        own = [_keys(name, section) for section in sections]
+        plain = [point for point in points if not point.get("choose") and not point.get("fusion")]
+        sections = [point[name] for point in plain if name in point]
+        own = [section_keys(name, section) for section in sections]
         used = {
             key
             for section, keys in zip(sections, own, strict=True)

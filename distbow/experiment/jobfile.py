@@ -1,6 +1,5 @@
 """Job files and command-line settings as plain, unchecked mappings."""
 
-import difflib
 from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
@@ -8,8 +7,10 @@ from typing import Any
 
 import yaml
 
+from distbow import plugins
 from distbow.errors import InputError
 from distbow.locations import is_url
+from distbow.schema import suggestion
 
 
 class _Loader(yaml.SafeLoader):
@@ -46,12 +47,6 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         raise InputError(f"{source} is not UTF-8 text: {str(error).splitlines()[0]}") from None
 
 
-def suggestion(word: Any, known: Iterable[str]) -> str:
-    by_lower = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(str(word).lower(), by_lower, 1)
-    return f"did you mean {by_lower[close[0]]}?" if close else f"use {', '.join(by_lower.values())}"
-
-
 def shipped_jobs() -> dict[str, Any]:
     found = sorted(files("distbow.jobs").iterdir(), key=lambda file: file.name)
     return {file.name.removesuffix(".yaml"): file for file in found if file.name.endswith(".yaml")}
@@ -83,6 +78,7 @@ def read_job(job: str | Path) -> dict[str, Any]:
         if isinstance(given := holder.get(key), str):
             beside = path.parent / Path(given).expanduser()
             holder[key] = str(beside) if beside.exists() else given
+    plugins.job_folders[:] = [path.parent.resolve()]
     return {"name": path.stem, **settings}
 
 

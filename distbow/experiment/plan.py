@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rich.filesize import decimal
@@ -11,10 +11,12 @@ from distbow.classifiers.base import Classifier
 from distbow.errors import InputError
 from distbow.experiment.context import Context
 from distbow.experiment.graph import (
+    Contest,
     Features,
     Image,
     LabelledImages,
     Source,
+    Stored,
     Training,
     Vectors,
     Words,
@@ -25,8 +27,8 @@ SERVICE_BYTES, WORKER_BYTES = 1_000_000_000, 400_000_000
 _DISTINCT = 0.3  # of the words that an image's codes use in a cell, about this share are distinct
 
 Images = dict[str, Image]
-#: Trainings, each with the further images that it will score.
-Demand = Iterable[tuple[Training, LabelledImages | None]]
+#: What classifiers will read, and of which images.
+Demand = Iterable[tuple[Source, LabelledImages]]
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,12 @@ class Work:
 
 def plan_work(demand: Demand, context: Context | None = None) -> Work:
     """Work back from the classifiers to the images. Without a context, nothing counts as cached."""
-    wanted: dict[Source, set[LabelledImages]] = defaultdict(set)
-    for training, scored in demand:
-        wanted[training.source].add(training.images)
-        if scored is not None:
-            wanted[training.source].add(scored)
-        if len(training.grid) > 1:
-            wanted[training.source].add(training.validation)
+    wanted: dict[Stored, set[LabelledImages]] = defaultdict(set)
+    for read, subset in demand:
+        for part in read.parts:
+            wanted[part].add(subset)
 
-    def lacking(source: Source, images: Images) -> Images:
+    def lacking(source: Stored, images: Images) -> Images:
         stored = context.index(source) if context else {}
         return {key: image for key, image in images.items() if key not in stored}
 
@@ -77,50 +76,48 @@ def plan_work(demand: Demand, context: Context | None = None) -> Work:
 
 def fit_bytes(source: Source, images: LabelledImages, classifier: Classifier) -> int:
     """Roughly the memory that one fit takes."""
-    if isinstance(source, Vectors):
-        n_values = len(images) * source.length
-    else:
-        n_values = source.total(images) * source.extractor.n_features
-    return classifier.working_bytes(len(images), n_values)
+    n_rows = source.total(images) if isinstance(source, Features) else len(images)
+    return classifier.working_bytes(len(images), n_rows * source.length)
 
 
 def training_bytes(training: Training) -> int:
-    return fit_bytes(training.source, training.images, training.recipe.classifier)
+    return fit_bytes(training.source, training.fit, training.recipe.classifier)
 
 
-def check_feasible(trainings: Iterable[Training]) -> None:
+def check_supply(words: Words) -> None:
+    """Other extractors' counts are known only once they have run."""
+    if words.features.extractor.recomputable:
+        words.codebook.check_supply(words.features.total(words.training))
+
+
+def check_feasible(contests: Iterable[Contest]) -> None:
     """Refuse, before any work, what would fail later."""
-    for training in trainings:
-        if isinstance(training.source, Vectors):
-            words = training.source.words
-            words.codebook.check_supply(words.features.total(words.training))
-        if len(training.grid) > 1 and not training.folds:
-            names = [
-                k
-                for k in training.grid[0]
-                if any(s[k] != training.grid[0][k] for s in training.grid)
-            ]
+    for contest in contests:
+        for part in (part for t in contest.trainings.values() for part in t.source.parts):
+            if isinstance(part, Vectors):
+                check_supply(part.words)
+        first, *others = contest.options
+        if others and not first.training.folds:
+            keys = [k for k, v in first.chosen.items() if any(o.chosen.get(k) != v for o in others)]
             raise InputError(
-                f"classifier.{', '.join(names)} cannot be chosen by validation, because no class "
-                "has two separate training images: give each one value"
+                f"{', '.join(keys)} cannot be chosen by validation, because no class has two "
+                "separate training images: give each one value"
             )
 
 
-def check_room(context: Context, trainings: Iterable[Training], work: Work) -> None:
+def check_room(context: Context, trainings: Sequence[Training], work: Work) -> None:
     """Refuse what cannot fit in a node's memory or on the workspace's disk."""
     memory = context.cluster.node_bytes
     for training in trainings:
         if (needed := training_bytes(training) + SERVICE_BYTES) > memory:
             raise InputError(
                 f"classifier {training.recipe.settings['classifier']['kind']} needs about "
-                f"{decimal(needed)} of memory for {len(training.images):,} training images, and a "
+                f"{decimal(needed)} of memory for {len(training.fit):,} training images, and a "
                 f"node has {decimal(int(memory))}: use svm, fewer images or shorter vectors"
             )
     if not context.workspace.remote:
-        needed, free = (
-            sum(disk_bytes(work).values()),
-            shutil.disk_usage(context.workspace.root).free,
-        )
+        needed = sum(disk_bytes(work, trainings).values())
+        free = shutil.disk_usage(context.workspace.root).free
         if needed > free:
             raise InputError(
                 f"the job needs about {decimal(needed)} of disk, and {context.workspace.root} has "
@@ -128,16 +125,19 @@ def check_room(context: Context, trainings: Iterable[Training], work: Work) -> N
             )
 
 
-def disk_bytes(work: Work) -> dict[str, int]:
+def disk_bytes(work: Work, trainings: Iterable[Training]) -> dict[str, int]:
     """About what the work adds to the cache."""
     descriptors = sum(
-        features.count(image) * (features.extractor.n_features + 8)
+        features.count(image) * (features.length * features.extractor.value_bytes + 8)
         for features, images in work.descriptors.items()
-        for image in images.values()
+        for image in filter(features.is_stored, images.values())
     )
-    codebooks = sum(4 * w.codebook.words * w.features.extractor.n_features for w in work.codebooks)
+    codebooks = sum(4 * w.codebook.words * w.features.length for w in work.codebooks)
     vectors = 0
     for source, images in work.vectors.items():
+        if source.coder.orders:
+            vectors += source.pooling.bits // 8 * source.length * len(images)
+            continue
         per_descriptor = getattr(source.coder, "K", 8) or source.words.codebook.words
         cells = per_descriptor * len(source.pooling.pyramid)
         for image in images.values():
@@ -145,4 +145,7 @@ def disk_bytes(work: Work) -> dict[str, int]:
                 source.length, int(_DISTINCT * cells * source.words.features.count(image))
             )
             vectors += source.length // 8 + 4 * non_zeros
-    return {"features": descriptors, "codebook": codebooks, "coding": vectors}
+    decomposed = {(t.source, t.fit) for t in trainings if t.options("")[0].classifier.decomposer()}
+    parts = sum(8 * source.length * len(images) for source, images in decomposed)
+    sizes = {"features": descriptors, "codebook": codebooks, "coding": vectors}
+    return {**sizes, "decomposition": parts}

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from distbow.errors import InputError
 from distbow.experiment.jobfile import suggestion
-from distbow.experiment.recipe import validate
+from distbow.schema import validate
 
 
 class Published(BaseModel):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from distbow import plugins
 from distbow.cluster.session import Cluster
 from distbow.errors import InputError
 from distbow.locations import is_url, read_file, redact
@@ -59,6 +60,12 @@ def _probe(token: Path, sample: Sequence[File]) -> tuple[str, str]:
     except Exception as error:
         problems[1] = redact(str(error))
     return problems[0], problems[1]
+
+
+def check_own_code(cluster: Cluster) -> None:
+    """Every task checks the user's modules. An empty one does so before it needs to import them."""
+    if plugins.named:
+        cluster.on_every_node(bool)
 
 
 def read_unchanged(file: str, digest: str) -> bytes:

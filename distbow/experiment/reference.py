@@ -8,9 +8,9 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from distbow.data.spec import DatasetSpec, Protocol
-from distbow.experiment.recipe import RECIPE_SECTIONS
-from distbow.pooling import Pooling
-from distbow.registry import METHODS, default_kind, method_class
+from distbow.experiment.nesting import RECIPE_SECTIONS
+from distbow.experiment.recipe import Augment
+from distbow.registry import METHODS, PLAIN, default_kind, method_class
 
 
 def key_reference() -> str:
@@ -23,14 +23,19 @@ def key_reference() -> str:
         lines += ["", f"## `{name}`", *_table(model)]
     for name in RECIPE_SECTIONS:
         lines += ["", f"## `{name}`"]
-        if name == "pooling":
-            lines += _table(Pooling.schema())
+        if name == "fusion":
+            lines += ["", "Named channels, each with a `weight`: see [Jobs](jobs.md#fusion)."]
+        elif name == "augment":
+            lines += _table(Augment)
+        elif name in PLAIN:
+            lines += _table(method_class(name).schema())
         for kind in METHODS.get(name, {}):
             method = method_class(name, kind)
             default = " (default)" if kind == default_kind(name) else ""
             summary = " ".join(method.__doc__.split("\n\n")[0].split())
             lines += ["", f"### `kind: {kind}`{default}", "", f"`{method.__name__}`. {summary}"]
             lines += _table(method.schema())
+    lines += ["", "## `choose`", "", "Named recipes: see [Jobs](jobs.md#choosing-a-recipe)."]
     return "\n".join(lines) + "\n"
 
 

@@ -16,7 +16,6 @@ from distbow.data.dataset import Dataset
 from distbow.data.splits import describe_protocol
 from distbow.experiment.experiment import Experiment
 from distbow.experiment.graph import Evaluation, Vectors
-from distbow.experiment.recipe import job_names
 from distbow.experiment.stages.classification import Outcome
 from distbow.experiment.training import Choice
 from distbow.metrics import class_figures, confusion_matrix, mean_class_accuracy, spread
@@ -37,16 +36,14 @@ def images_record(dataset: Dataset) -> Record:
 def evaluation_record(
     evaluation: Evaluation, choice: Choice, outcome: Outcome, costs: dict[str, float]
 ) -> Record:
-    truth, source = evaluation.sides.test.labels, evaluation.training.source
-    schema = evaluation.training.recipe.classifier.schema()
-    names = {python: f"classifier.{job}" for job, python in job_names(schema).items()}
+    truth, source = evaluation.sides.test.labels, choice.winner.training.source
     return {
         "split": evaluation.sides.key,
         "accuracy": mean_class_accuracy(truth, outcome.predicted),
         "overall_accuracy": float(np.mean(truth == outcome.predicted)),
         "predicted": outcome.predicted.tolist(),
-        "chosen": {names[key]: value for key, value in choice.setting.items()},
-        "validation": [{names.get(k, k): v for k, v in row.items()} for row in choice.validation],
+        "chosen": choice.winner.chosen,
+        "validation": choice.validation,
         "fit": outcome.report,
         "seconds": outcome.seconds,
         "core_seconds": costs,
@@ -65,6 +62,7 @@ def run_records(
         job.configurations, experiment.evaluations, job.differences(), strict=True
     ):
         splits, keys = [evaluated[e] for e in evaluations], [e.key for e in evaluations]
+        chosen = dict.fromkeys(key for split in splits for key in split["chosen"])
         confusion = sum(
             confusion_matrix(e.sides.test.labels, evaluated[e]["predicted"], len(dataset.classes))
             for e in evaluations
@@ -83,7 +81,7 @@ def run_records(
                 "overall_accuracy": spread([split["overall_accuracy"] for split in splits]),
                 "classes": class_figures(confusion, dataset.classes),
                 "confusion": confusion.tolist(),
-                "chosen": [split["chosen"] for split in splits],
+                "chosen": [{key: split["chosen"].get(key) for key in chosen} for split in splits],
                 "blank": max(split["fit"]["blank_images"] for split in splits),
                 "converged": all(split["fit"].get("converged", True) for split in splits),
                 "published": [

@@ -8,11 +8,12 @@ from distbow.data.dataset import Dataset
 from distbow.experiment.context import UNITS, Context
 from distbow.experiment.costs import stage_costs
 from distbow.experiment.experiment import Experiment
-from distbow.experiment.graph import Evaluation
+from distbow.experiment.graph import Evaluation, Option
 from distbow.experiment.job import Job
 from distbow.experiment.plan import (
     SERVICE_BYTES,
     WORKER_BYTES,
+    Work,
     check_room,
     disk_bytes,
     plan_work,
@@ -24,6 +25,8 @@ from distbow.experiment.training import choose, compute_inputs, validation_trial
 from distbow.store.workspace import Workspace
 from distbow.tracking.runs import log_runs
 from distbow.tracking.tracker import Tracker
+
+Evaluated = dict[Evaluation, Record]
 
 _SHOWN = (
     "key params differs protocol accuracy overall_accuracy classes confusion chosen converged blank"
@@ -42,10 +45,11 @@ def run_job(
     with Context(workspace, cluster, progress) as context:
         experiment = Experiment.prepare(job, workspace, progress, dataset)
         evaluations = experiment.distinct()
-        if _pending(workspace, evaluations):
+        evaluated = _evaluated(workspace, evaluations)
+        if len(evaluated) < len(evaluations):
             cluster.start()
         tracker = Tracker(workspace) if track else None
-        runs = context.repairing(lambda: _record(context, experiment))
+        runs = context.repairing(lambda: _record(context, experiment, evaluated))
     run_ids = log_runs(tracker, runs) if tracker else [None] * len(runs)
     stages = {
         stage: {
@@ -54,7 +58,7 @@ def run_job(
             "cached": max(total - context.computed[stage], 0),
             "unit": UNITS[stage],
         }
-        for stage, total in _totals(evaluations).items()
+        for stage, total in _totals(evaluations, evaluated).items()
         if total
     }
     return {
@@ -69,20 +73,21 @@ def run_job(
     }
 
 
-def _pending(workspace: Workspace, evaluations: Sequence[Evaluation]) -> list[Evaluation]:
-    return [e for e in evaluations if workspace.read_record("evaluations", e.key) is None]
+def _evaluated(workspace: Workspace, evaluations: Sequence[Evaluation]) -> Evaluated:
+    return {
+        e: record for e in evaluations if (record := workspace.read_record("evaluations", e.key))
+    }
 
 
-def _record(context: Context, experiment: Experiment) -> list[Record]:
+def _record(context: Context, experiment: Experiment, evaluated: Evaluated) -> list[Record]:
     """Write every record of the job. A run that is there keeps its first times and versions."""
     workspace, evaluations = context.workspace, experiment.distinct()
-    if pending := _pending(workspace, evaluations):
-        _evaluate(context, pending)
+    if pending := [e for e in evaluations if e not in evaluated]:
+        _evaluate(context, pending, evaluated)
     for sides in {evaluation.sides for evaluation in evaluations}:
         if workspace.read_record("splits", sides.key) is None:
             workspace.write_record("splits", sides.key, sides.record)
     workspace.write_record("images", experiment.dataset.digest, images_record(experiment.dataset))
-    evaluated = {e: workspace.read_record("evaluations", e.key) for e in evaluations}
     runs = run_records(experiment, evaluated, dict(context.seconds))
     for run in runs:
         if earlier := workspace.read_record("runs", run["key"]):
@@ -92,38 +97,65 @@ def _record(context: Context, experiment: Experiment) -> list[Record]:
     return runs
 
 
-def _evaluate(context: Context, evaluations: Sequence[Evaluation]) -> None:
-    compute_inputs(context, [(e.training, e.sides.test) for e in evaluations])
-    choices = choose(context, [e.training for e in evaluations])
-    trials = [_final_trial(e, c.setting) for e, c in zip(evaluations, choices, strict=True)]
+def _evaluate(context: Context, evaluations: Sequence[Evaluation], evaluated: Evaluated) -> None:
+    """Where recipes compete, only each split's winner meets its test images."""
+    contests = [e.contest for e in evaluations]
+    demand = [need for contest in contests for need in contest.demand]
+    demand += [
+        (e.contest.options[0].training.source, e.sides.test)
+        for e in evaluations
+        if len(e.contest.trainings) == 1
+    ]
+    compute_inputs(context, demand, [t for c in contests for t in c.trainings.values()])
+    choices = choose(context, contests)
+    trials = [_final_trial(e, c.winner) for e, c in zip(evaluations, choices, strict=True)]
+    if any(len(contest.trainings) > 1 for contest in contests):
+        compute_inputs(context, [(trial.source, trial.scored) for trial in trials])
     outcomes = run_trials(context, trials, "classifier")
     for evaluation, choice, trial, outcome in zip(
         evaluations, choices, trials, outcomes, strict=True
     ):
-        costs = stage_costs(context, trial, validation_trials(evaluation.training))
+        costs = stage_costs(context, trial, validation_trials(evaluation.contest))
         record = evaluation_record(evaluation, choice, outcome, costs)
         context.workspace.write_record("evaluations", evaluation.key, record)
+        evaluated[evaluation] = record
 
 
-def _final_trial(evaluation: Evaluation, setting: dict[str, Any]) -> Trial:
-    training = evaluation.training
-    return Trial(
-        training.source, training.images, evaluation.sides.test, training.classifier(setting)
-    )
+def _final_trial(evaluation: Evaluation, winner: Option) -> Trial:
+    training = winner.training
+    return Trial(training.source, training.fit, evaluation.sides.test, winner.classifier)
 
 
-def _totals(evaluations: Sequence[Evaluation], context: Context | None = None) -> dict[str, int]:
+def _likely_trial(evaluation: Evaluation, evaluated: Evaluated) -> Trial:
+    """Before validation has chosen, the recipe with the longest vectors stands for the winner."""
+    options = evaluation.contest.options
+    if record := evaluated.get(evaluation):
+        options = [o for o in options if o.name == record["chosen"].get("recipe", "")]
+    return _final_trial(evaluation, max(options, key=lambda o: o.training.source.length))
+
+
+def _work(
+    evaluations: Sequence[Evaluation], evaluated: Evaluated, context: Context | None = None
+) -> Work:
+    tests = [(_likely_trial(e, evaluated).source, e.sides.test) for e in evaluations]
+    return plan_work([*(need for e in evaluations for need in e.contest.demand), *tests], context)
+
+
+def _totals(
+    evaluations: Sequence[Evaluation],
+    evaluated: Evaluated,
+    context: Context | None = None,
+    work: Work | None = None,
+) -> dict[str, int]:
     """Each stage's units of work: all of them, or with a context those that its cache lacks."""
-    counts = plan_work([(e.training, e.sides.test) for e in evaluations], context).counts()
-    trials = [trial for e in evaluations for trial in validation_trials(e.training)]
+    counts = (work or _work(evaluations, evaluated)).counts()
+    trials = [trial for e in evaluations for trial in validation_trials(e.contest)]
     if context:
         trials = missing_trials(context, trials, "validation")
     # A final fit counts once, whichever parameters validation will choose for it.
-    finals = [_final_trial(e, e.training.grid[0]) for e in evaluations]
-    decompositions = {(t.source, t.fit, t.shared) for t in trials if t.classifier.decomposer()}
-    counts["decomposition"] = len(decompositions) + len(
-        {(t.source, t.fit, t.shared) for t in finals if t.classifier.decomposer()}
-    )
+    finals = [_likely_trial(e, evaluated) for e in evaluations]
+    decomposed = {(t.source, t.fit, t.shared) for t in finals if t.classifier.decomposer()}
+    counts["decomposition"] = len(decomposed)
     counts["validation"] = len({(trial.data, trial.id) for trial in trials})
     return {**counts, "classifier": len(evaluations)}
 
@@ -133,12 +165,14 @@ def plan_job(job: Job, workspace: Workspace, cluster: Cluster, progress: bool) -
     experiment = Experiment.prepare(job, workspace, progress)
     context, cpus = Context(workspace, cluster), cluster.cpus
     evaluations = experiment.distinct()
-    pending = _pending(workspace, evaluations)
-    missing = _totals(pending, context)
-    work = plan_work([(e.training, e.sides.test) for e in pending], context)
-    check_room(context, [e.training for e in pending], work)
-    disk = disk_bytes(work)
-    fits = sorted((training_bytes(e.training) for e in pending), reverse=True)[:cpus]
+    evaluated = _evaluated(workspace, evaluations)
+    pending = [e for e in evaluations if e not in evaluated]
+    work = _work(pending, evaluated, context)
+    missing = _totals(pending, evaluated, context, work)
+    trainings = [training for e in pending for training in e.contest.trainings.values()]
+    check_room(context, trainings, work)
+    disk = disk_bytes(work, trainings)
+    fits = sorted(map(training_bytes, trainings), reverse=True)[:cpus]
     return {
         "name": job.name,
         "dataset": experiment.dataset.to_json(),
@@ -150,7 +184,7 @@ def plan_job(job: Job, workspace: Workspace, cluster: Cluster, progress: bool) -
                 "unit": UNITS[stage],
                 "disk_bytes": disk.get(stage, 0),
             }
-            for stage, total in _totals(evaluations).items()
+            for stage, total in _totals(evaluations, evaluated).items()
             if total
         },
         "memory_bytes": SERVICE_BYTES + (cpus * WORKER_BYTES + sum(fits) if pending else 0),

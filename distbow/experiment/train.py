@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from distbow.cluster.session import Cluster, get
 from distbow.data.dataset import Dataset
@@ -12,19 +13,19 @@ from distbow.data.splits import check_classes
 from distbow.errors import InputError
 from distbow.experiment.context import Context
 from distbow.experiment.experiment import find_dataset
-from distbow.experiment.graph import Training, Vectors, all_images
-from distbow.experiment.job import Job, dotted
+from distbow.experiment.graph import Contest, Vectors, all_images
+from distbow.experiment.job import Job, params_of
 from distbow.experiment.plan import check_feasible
 from distbow.experiment.stages.classification import Trial, run_trials
 from distbow.experiment.stages.fitting import Fitting
-from distbow.experiment.training import choose, compute_inputs
+from distbow.experiment.training import Choice, choose, compute_inputs
 from distbow.metrics import mean_class_accuracy
-from distbow.model.bag import BagOfWords
 from distbow.model.calibration import check_folds, fit_sharpness
 from distbow.model.classifier import BagOfWordsClassifier
 from distbow.model.file import is_model, save_model
 from distbow.registry import to_settings
 from distbow.store.keys import content_key
+from distbow.store.shards import read_words
 from distbow.store.workspace import Workspace
 from distbow.tracking.models import log_model
 from distbow.tracking.tracker import Tracker
@@ -34,7 +35,10 @@ def train_job(
     job: Job, output: Path, workspace: Workspace, cluster: Cluster, progress: bool
 ) -> dict[str, Any]:
     """Save the model to `output`, log it, and return the document that `--json` prints."""
-    recipes = {content_key(c.recipe.settings) for c in job.configurations}
+    recipes = {
+        content_key({name: recipe.settings for name, recipe in c.recipes.items()})
+        for c in job.configurations
+    }
     if len(recipes) > 1:
         keys = dict.fromkeys(key for differs in job.differences() for key in differs)
         raise InputError(
@@ -45,17 +49,18 @@ def train_job(
     dataset = find_dataset(job, workspace, progress)
     check_classes(dataset)
     images = all_images(dataset)
-    training = Training(job.configurations[0].recipe, images, images.take(np.arange(0)))
-    check_feasible([training])
-    check_folds(training.folds)
+    contest = Contest.among(job.configurations[0].recipes, images, images.take(np.arange(0)))
+    check_feasible([contest])
+    check_folds(images.folds)
     cluster.start()
     tracker = Tracker(workspace)
     with Context(workspace, cluster, progress) as context:
-        model, accuracy = context.repairing(lambda: _fit(context, training, dataset))
+        model, choice, accuracy = context.repairing(lambda: _fit(context, contest, dataset))
     save_model(model, output)
-    classifier = to_settings("classifier", model.classifier_)
-    params = dotted({**training.recipe.settings, "classifier": classifier})
-    key = content_key("model", training.key, dataset.classes)
+    winner, classifier = choice.winner, to_settings("classifier", model.classifier_)
+    params = params_of({**winner.training.recipe.settings, "classifier": classifier})
+    params |= winner.chosen
+    key = content_key("model", contest.key, dataset.classes)
     params_logged = {**params, "dataset.digest": dataset.digest}
     run_id = log_model(tracker, job.name, key, params_logged, accuracy, output)
     return {
@@ -64,6 +69,7 @@ def train_job(
         "model_uri": run_id and f"runs:/{run_id}/model",
         "dataset": dataset.to_json(),
         "params": params,
+        "validation": choice.validation,
         "held_out_accuracy": accuracy,
         "converged": model.classifier_.report().get("converged", True),
     }
@@ -82,28 +88,26 @@ def _check_output(output: Path) -> None:
 
 
 def _fit(
-    context: Context, training: Training, dataset: Dataset
-) -> tuple[BagOfWordsClassifier, float]:
-    compute_inputs(context, [(training, None)])
-    [choice] = choose(context, [training])
-    source, recipe, classifier = (
-        training.source,
-        training.recipe,
-        training.classifier(choice.setting),
-    )
+    context: Context, contest: Contest, dataset: Dataset
+) -> tuple[BagOfWordsClassifier, Choice, float]:
+    compute_inputs(context, contest.demand, list(contest.trainings.values()))
+    [choice] = choose(context, [contest])
+    training, classifier = choice.winner.training, choice.winner.classifier
+    source, recipe = training.source, training.recipe
     trials = [Trial(source, fit, held_out, classifier) for fit, held_out in training.folds]
     outcomes = run_trials(context, trials, "classifier")
     truth = [trial.scored.labels for trial in trials]
     sharpness = fit_sharpness(truth, [o.scores for o in outcomes if o.scores is not None])
     predicted = np.concatenate([outcome.predicted for outcome in outcomes])
-    fitting = Fitting.prepare(context, source, training.images, [classifier], True)
+    fitting = Fitting.prepare(context, source, training.fit, [classifier], True)
     [fitted] = get([context.cluster.submit(Fitting.run, fitting, memory=fitting.bytes)])
-    bag = None
-    if isinstance(source, Vectors):
-        codebook = context.codebook(source.words)
-        assert codebook is not None
-        bag = BagOfWords(source.words.codebook, source.coder, source.pooling)
-        bag.use_words(codebook.read("words"))
+    channels = []
+    for channel, part in zip(recipe.channels, source.parts, strict=True):
+        if isinstance(part, Vectors):
+            codebook = context.codebook(part.words)
+            assert codebook is not None
+            channel = channel._replace(bag=clone(channel.bag).use(*read_words(codebook)))
+        channels.append(channel)
     digests = np.frombuffer(bytes.fromhex("".join(dataset.digests)), np.uint8).reshape(-1, 32)
     trained_on = {
         "digests": digests,
@@ -111,18 +115,21 @@ def _fit(
         "labels": dataset.labels,
         "sizes": dataset.sizes,
     }
-    model = BagOfWordsClassifier().assemble(
-        recipe.extractor, bag, fitted.models[0], dataset.classes, sharpness, trained_on
+    model = BagOfWordsClassifier(mirror=recipe.mirror).assemble(
+        channels, fitted.models[0], dataset.classes, sharpness, trained_on
     )
-    return model, mean_class_accuracy(np.concatenate(truth), predicted)
+    return model, choice, mean_class_accuracy(np.concatenate(truth), predicted)
 
 
 def job_of_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
-    """The job behind an MLflow run. A split's run brings the parameters chosen in that split."""
+    """The job behind an MLflow run. A split's run brings what was chosen in that split."""
     key, split = Tracker(workspace).find_run(run_id) if workspace.exists else (None, None)
     if not key or not (run := workspace.read_record("runs", key)):
         raise InputError(
             f"the workspace {workspace.root} has no evaluation run {run_id}: "
             "take the id from `distbow run --json` or from MLflow"
         )
-    return {**run["job"], **({} if split is None else run["chosen"][split])}
+    job, chosen = run["job"], {} if split is None else run["chosen"][split]
+    if name := chosen.pop("recipe", None):
+        job |= job.pop("choose")[name]
+    return job | {key: value for key, value in chosen.items() if value is not None}

@@ -1,13 +1,13 @@
-"""Everything up to a classifier's final fit: its inputs, and the choice of its parameters."""
+"""Everything up to the final fit: its inputs, and the choice of recipe and parameters."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from distbow.classifiers.choice import best_setting
 from distbow.experiment.context import Context
-from distbow.experiment.graph import Features, Training
+from distbow.experiment.graph import Contest, Features, Option, Training
 from distbow.experiment.plan import Demand, Images, check_room, plan_work
-from distbow.experiment.reach import nodes_see, sample_of, upload
+from distbow.experiment.reach import check_own_code, nodes_see, sample_of, upload
 from distbow.experiment.stages.classification import Trial, run_trials
 from distbow.experiment.stages.codebooks import learn_codebooks
 from distbow.experiment.stages.coding import code
@@ -15,15 +15,16 @@ from distbow.experiment.stages.features import extract
 
 
 class Choice(NamedTuple):
-    setting: dict[str, Any]
-    #: Every candidate's setting and accuracy on held-out training images; empty if there was one.
+    winner: Option
+    #: Every option, with its accuracy on held-out training images; empty if there was one.
     validation: list[dict[str, Any]]
 
 
-def compute_inputs(context: Context, demand: Demand) -> None:
-    demand = list(demand)
+def compute_inputs(context: Context, demand: Demand, trainings: Sequence[Training] = ()) -> None:
+    """`trainings` are refused now if they will not fit."""
     work = plan_work(demand, context)
-    check_room(context, [training for training, _ in demand], work)
+    check_room(context, trainings, work)
+    check_own_code(context.cluster)
     extract(context, _reachable(context, work.descriptors))
     learn_codebooks(context, work.codebooks)
     code(context, work.vectors)
@@ -43,34 +44,38 @@ def _reachable(context: Context, missing: dict[Features, Images]) -> dict[Featur
     }
 
 
-def validation_trials(training: Training) -> list[Trial]:
-    """By fold, then by setting."""
-    if len(training.grid) == 1:
+def validation_trials(contest: Contest) -> list[Trial]:
+    """By option, then by fold."""
+    if len(contest.options) == 1:
         return []
-    classifiers = [training.classifier(setting) for setting in training.grid]
-    return [Trial(training.source, *fold, c) for fold in training.folds for c in classifiers]
+    return [
+        Trial(option.training.source, *fold, option.classifier)
+        for option in contest.options
+        for fold in option.training.folds
+    ]
 
 
-def choose(context: Context, trainings: Sequence[Training]) -> list[Choice]:
-    trials = [trial for training in trainings for trial in validation_trials(training)]
+def choose(context: Context, contests: Sequence[Contest]) -> list[Choice]:
+    trials = [trial for contest in contests for trial in validation_trials(contest)]
     outcomes = iter(run_trials(context, trials, "validation"))
     choices = []
-    for training in trainings:
-        if len(training.grid) == 1:
-            choices.append(Choice(training.grid[0], []))
+    for contest in contests:
+        options = contest.options
+        if len(options) == 1:
+            choices.append(Choice(options[0], []))
             continue
-        folds = [[next(outcomes) for _ in training.grid] for _ in training.folds]
+        truth = [held_out.labels for _, held_out in options[0].training.folds]
+        tried = [[next(outcomes) for _ in truth] for _ in options]
         best, accuracies = best_setting(
-            [held_out.labels for _, held_out in training.folds],
-            [[outcome.predicted for outcome in fold] for fold in folds],
+            truth, [[outcome.predicted for outcome in fold] for fold in zip(*tried, strict=True)]
         )
         validation = [
             {
-                **setting,
+                **option.chosen,
                 "accuracy": accuracy,
-                "converged": all(o.report["converged"] for o in tried),
+                "converged": all(outcome.report["converged"] for outcome in folds),
             }
-            for setting, accuracy, *tried in zip(training.grid, accuracies, *folds, strict=True)
+            for option, accuracy, folds in zip(options, accuracies, tried, strict=True)
         ]
-        choices.append(Choice(training.grid[best], validation))
+        choices.append(Choice(options[best], validation))
     return choices

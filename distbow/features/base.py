@@ -8,42 +8,67 @@ import numpy as np
 from pydantic import Field
 from sklearn.base import TransformerMixin
 
-from distbow.data.decode import load_grey
+from distbow.data.decode import load_image
 from distbow.errors import InputError
 from distbow.features.descriptors import Descriptors, offsets_of
 from distbow.method import Method
 
+MaxSide = Annotated[
+    int | None,
+    Field(ge=1, description="Shrink images to this long side; null keeps full resolution"),
+]
+
 
 class Extractor(TransformerMixin, Method):
-    """`transform` takes image paths or arrays, of any sizes, and gives their `Descriptors`."""
+    """`transform` takes image paths or arrays, of any sizes, and gives their `Descriptors`.
 
-    max_side: Annotated[
-        int | None,
-        Field(ge=1, description="Shrink images to this long side; null keeps full resolution"),
-    ] = 300
+    A subclass sets `n_features` and writes `describe`.
+    """
+
+    max_side: MaxSide = 300
 
     n_features: ClassVar[int]
     #: What one unit of a stored value is worth.
     scale: ClassVar[float] = 1.0
+    value_bytes: ClassVar[int] = 4  # for estimates of disk space
+    takes_colour: ClassVar[bool] = False
+    #: Whether `count` is exact, and `describe` so quick that storing its output may not pay.
+    recomputable: ClassVar[bool] = False
+    uses_gpu: ClassVar[bool] = False
 
     def describe(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Values and positions, as in `Descriptors`, of a float32 grey image in [0, 1]."""
+        """Values and positions, as in `Descriptors`, of a float32 image in [0, 1].
+
+        The image is grey, (height, width), or RGB, (height, width, 3), if this `takes_colour`.
+        """
         raise NotImplementedError
 
     def count(self, height: int, width: int) -> int:
-        """How many descriptors an image of this size gives, after shrinking."""
-        raise NotImplementedError
+        """About how many descriptors an image of this size gives, after shrinking."""
+        return 1 + height * width // 100
+
+    def prepare(self) -> None:
+        """Load what `describe` needs, outside the time limit on one image."""
 
     def load(self, image: Any) -> np.ndarray:
-        return load_grey(image, self.max_side)
+        return load_image(image, self.max_side, self.takes_colour)
 
     def describe_all(self, images: Iterable[np.ndarray]) -> Descriptors:
         return self.gather(map(self.describe, images))
 
     def gather(self, described: Iterable[tuple[np.ndarray, np.ndarray]]) -> Descriptors:
         values, positions = zip(*described, strict=True)
-        offsets = offsets_of([len(part) for part in values])
-        return Descriptors(np.concatenate(values), np.concatenate(positions), offsets, self.scale)
+        for described_values, places in zip(values, positions, strict=True):
+            shapes, n = (described_values.shape, places.shape), len(places)
+            if shapes != ((n, self.n_features), (n, 2)):
+                raise InputError(
+                    f"{type(self).__name__}.describe gave arrays of shapes {shapes}, not values "
+                    f"(n, {self.n_features}) and positions (n, 2)"
+                )
+        joined = np.concatenate(values), np.concatenate(positions, dtype=np.float32)
+        if joined[0].dtype.kind == "f" and not np.isfinite(joined[0]).all():
+            raise InputError(f"{type(self).__name__}.describe gave NaN or infinite values")
+        return Descriptors(*joined, offsets_of([len(part) for part in values]), self.scale)
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         self._start_fit()
@@ -61,10 +86,14 @@ class Extractor(TransformerMixin, Method):
         return tags
 
 
+def mirrored(image: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(image[:, ::-1])
+
+
 def as_images(X: Any) -> list[Any]:
     """A list of images, from a sequence or an array of them, or a table's one column of paths."""
-    if isinstance(X, str | os.PathLike):
-        raise InputError(f"expected several images, not the one path {X}: put it in a list")
+    if isinstance(X, str | bytes | os.PathLike):
+        raise InputError(f"expected several images, not the one {X!r:.200}: put it in a list")
     shape = getattr(X, "shape", ())
     if shape[2:] in ((3,), (4,)):
         raise InputError(f"expected several images, not one of shape {shape}: put it in a list")

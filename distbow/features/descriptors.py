@@ -56,7 +56,10 @@ class Descriptors:
 
     def __getitem__(self, images: Any) -> "Descriptors":
         if not isinstance(images, int | np.integer):
-            return Descriptors.join([self[image] for image in np.arange(len(self))[images]])
+            wanted = np.arange(len(self))[images]
+            if np.array_equal(wanted, np.arange(len(self))):
+                return self
+            return Descriptors.join([self[image] for image in wanted])
         image = range(len(self))[images]
         start, stop = self.offsets[image : image + 2]
         rows = slice(start, stop)

@@ -1,30 +1,29 @@
 """Dense SIFT.
 
-Geometry. Square patches of side `patch` lie `step` apart on a grid that is centred in the image;
-an image smaller than a patch is first extended with its edge pixels. A patch has 4x4 cells. Each
+Geometry. `grid.py` places the patches, at one scale or several. A patch has 4x4 cells. Each
 pixel's gradient, taken after smoothing with sigma 0.8, is shared linearly between the two nearest
 of 8 orientations and the four nearest cell centres, so a patch also feels half a cell around it.
 There is no Gaussian window and no rotation.
 
-Order. Descriptors run along rows of the grid. Value 32 r + 8 c + o is orientation o (45 o degrees,
-from +x towards +y) of the cell in row r and column c.
+Order. Value 32 r + 8 c + o is orientation o (45 o degrees, from +x towards +y) of the cell in row r
+and column c. In colour, each opponent channel (van de Sande et al. 2010) is described on its own.
 
-Normalisation. L2-normalise, clip at 0.2, normalise again. A patch whose raw norm is under the
-contrast threshold is scaled down in proportion, so a flat one gives zeros. Values are then rounded
-to multiples of 1/512 (at most 255/512) and kept as bytes.
+Normalisation. L2-normalise, clip at 0.2, take square roots for RootSIFT, and normalise again. A
+patch whose raw norm is under the contrast threshold is scaled down in proportion, so a flat one
+gives zeros. Values are then rounded to multiples of 1/512 (at most 255/512) and kept as bytes.
 
 Cost. Overlapping patches share cells, so each cell's histogram is computed once. Orientations come
 from a polynomial that is within 0.01 degrees of the arctangent.
 """
 
 import math
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import cv2
 import numpy as np
 from pydantic import Field
 
-from distbow.features.base import Extractor
+from distbow.features.grid import GridExtractor
 from distbow.kernels.lanes import (
     WIDTH,
     kernel,
@@ -38,42 +37,51 @@ from distbow.kernels.lanes import (
 )
 
 _BAND_PIXELS = 1 << 20  # large images are described in bands, to bound working memory
+_OPPONENTS = np.array(
+    [[1 / 3, 1 / 3, 1 / 3], np.divide([1, -1, 0], 6**0.5), np.divide([1, 1, -2], 18**0.5)],
+    np.float32,
+)
+
+Root = Annotated[bool, Field(description="RootSIFT: square roots of the L1-normalised descriptor")]
 
 
-class DenseSift(Extractor):
-    """SIFT descriptors on a regular grid, 128 values each."""
+class DenseSift(GridExtractor):
+    """SIFT descriptors on a regular grid, 128 values each, or 384 in colour."""
 
-    patch: Annotated[
-        int, Field(ge=4, le=256, multiple_of=4, description="Side of a patch, in pixels")
-    ] = 16
-    step: Annotated[int, Field(ge=1, description="Distance between patches, in pixels")] = 8
     contrast: Annotated[
         float, Field(gt=0, description="Raw norm under which a 16-pixel patch is scaled down")
     ] = 0.25
+    root: Root = False
+    colour: Annotated[
+        bool, Field(description="Opponent SIFT: intensity, red-green and yellow-blue, end to end")
+    ] = False
 
-    n_features: ClassVar[int] = 128
-    scale: ClassVar[float] = 1 / 512
+    @property
+    def takes_colour(self) -> bool:  # type: ignore[override]
+        return self.colour
 
-    def count(self, height: int, width: int) -> int:
-        return len(self._corners(height)) * len(self._corners(width))
+    @property
+    def n_features(self) -> int:  # type: ignore[override]
+        return 384 if self.colour else 128
 
-    def _corners(self, length: int) -> range:
-        room = max(length - self.patch, 0)
-        return range(room % self.step // 2, room + 1, self.step)
+    @property
+    def scale(self) -> float:  # type: ignore[override]
+        return 1 / 512 / (3**0.5 if self.colour else 1)
 
-    def describe(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if min(image.shape) < self.patch:
-            missing = [max(self.patch - length, 0) for length in image.shape]
-            image = np.pad(image, [(m // 2, m - m // 2) for m in missing], "edge")
-        height, width = image.shape
+    def describe_patches(self, image: np.ndarray, ys: range, xs: range) -> np.ndarray:
+        if not self.colour:
+            return self._describe_plane(image, ys, xs)
+        planes = cv2.split(cv2.transform(image, _OPPONENTS))
+        return np.concatenate([self._describe_plane(plane, ys, xs) for plane in planes], axis=2)
+
+    def _describe_plane(self, image: np.ndarray, ys: range, xs: range) -> np.ndarray:
         smooth = cv2.GaussianBlur(image, (5, 5), 0.8, borderType=cv2.BORDER_REPLICATE)
-        ys, xs = self._corners(height), self._corners(width)
         values = np.empty((len(ys), len(xs), 128), np.uint8)
         cell = self.patch // 4
         threshold = self.contrast * (cell / 4) ** 2
         # Patches this many grid steps apart share a lattice of cells.
         period = cell // math.gcd(cell, self.step)
-        band = period * max(8, _BAND_PIXELS // (width * self.step * period))
+        band = period * max(8, _BAND_PIXELS // (image.shape[1] * self.step * period))
         for top in range(0, len(ys), band):
             for row in range(top, min(top + period, len(ys))):
                 for column in range(min(period, len(xs))):
@@ -81,13 +89,8 @@ class DenseSift(Extractor):
                     corner, stride = (ys[row], xs[column]), period * self.step // cell
                     shape = (rows - 1) * stride + 4, (len(xs[column::period]) - 1) * stride + 4
                     cells = _cell_histograms(smooth, *corner, *shape, cell)
-                    _gather(cells, stride, threshold, values, row, column, period)
-        positions = np.empty((len(ys), len(xs), 2), np.float32)
-        positions[..., 0] = (np.arange(xs.start, xs.stop, xs.step) + self.patch / 2) / width
-        positions[..., 1] = (
-            np.arange(ys.start, ys.stop, ys.step)[:, None] + self.patch / 2
-        ) / height
-        return values.reshape(-1, 128), positions.reshape(-1, 2)
+                    _gather(cells, stride, threshold, self.root, values, row, column, period)
+        return values
 
 
 @kernel
@@ -178,6 +181,7 @@ def _gather(
     cells: np.ndarray,
     stride: int,
     threshold: float,
+    root: bool,
     values: np.ndarray,
     first_row: int,
     first_column: int,
@@ -198,6 +202,8 @@ def _gather(
             energy, ceiling = splat(0), np.float32(0.2) * norm
             for part in range(8):
                 raw = min(load(cells, corner + part // 2 * pitch + part % 2 * WIDTH), ceiling)
+                if root:
+                    raw = math.sqrt(raw)
                 energy = multiply_add(raw, raw, energy)
                 store(clipped, column * 128 + part * WIDTH, raw)
             gain = 512 * min(norm / threshold, 1) / max(math.sqrt(total(energy)), 1e-20)

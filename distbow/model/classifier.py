@@ -20,21 +20,22 @@ from distbow.coding.base import Coder
 from distbow.data.folds import validation_folds
 from distbow.errors import InputError
 from distbow.features.base import Extractor, as_images
-from distbow.features.descriptors import Descriptors
+from distbow.features.projection import Projection
 from distbow.features.sift import DenseSift
 from distbow.model.bag import BagOfWords
 from distbow.model.calibration import check_folds, fit_sharpness, probabilities
+from distbow.model.channel import Channel, fuse
 from distbow.pooling import Pooling
 
-_BATCH_IMAGES = 64
-_BATCH_DESCRIPTORS = 200_000
+_BATCH_IMAGES = 32
 
 
 class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
     """The whole pipeline, without Ray. X is a sequence of image paths or arrays, of any sizes.
 
-    None stands for a job's default. `n_jobs` threads share prediction. Fitted to a split's
-    training files, it predicts what a job with the same settings predicts.
+    None stands for a job's default. `fusion` takes several channels in place of one. `n_jobs`
+    threads share prediction. Fitted to a split's training files, it predicts what a job with the
+    same settings predicts.
     """
 
     def __init__(
@@ -44,6 +45,9 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
         coder: Coder | None = None,
         pooling: Pooling | None = None,
         classifier: Classifier | None = None,
+        projection: Projection | None = None,
+        fusion: Sequence[Channel] | None = None,
+        mirror: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.features = features
@@ -51,6 +55,9 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
         self.coder = coder
         self.pooling = pooling
         self.classifier = classifier
+        self.projection = projection
+        self.fusion = fusion
+        self.mirror = mirror
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -64,36 +71,46 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
         order = np.lexsort(digests.T[::-1])
         classes, labels = np.unique(y[order], return_inverse=True)
         groups = None if groups is None else _renumber(np.asarray(groups)[order])
-        features, classifier = clone(self.features or DenseSift()), self.classifier or LinearSVM()
-        inputs: Any = features.transform([images[i] for i in order])
-        bag = None
-        if not classifier.takes_descriptors:
-            bag = BagOfWords(self.codebook, self.coder, self.pooling).fit(inputs)
-            inputs = bag.transform(inputs)
-        fitted = clone(classifier).fit(inputs, labels, groups)
-        settled = clone(classifier).set_params(**fitted.chosen_)
+        channels, inputs = zip(
+            *(c.fitted([images[i] for i in order], self.mirror) for c in self._channels()),
+            strict=True,
+        )
+        inputs = fuse(channels, inputs)
         folds = validation_folds(labels, groups, FOLDS, 0)
         check_folds(folds)
+        if self.mirror:
+            folds = [(np.concatenate([fit, fit + len(y)]), held_out) for fit, held_out in folds]
+            labels = np.tile(labels, 2)
+        fitted = clone(self.classifier or LinearSVM()).fit(inputs, labels, folds=folds)
+        settled = clone(fitted).set_params(**fitted.chosen_)
         scores = [settled.fit(inputs[a], labels[a]).class_scores(inputs[b]) for a, b in folds]
         sharpness = fit_sharpness([labels[held_out] for _, held_out in folds], scores)
-        return self.assemble(features, bag, fitted, classes, sharpness, {"digests": digests[order]})
+        return self.assemble(channels, fitted, classes, sharpness, {"digests": digests[order]})
+
+    def _channels(self) -> list[Channel]:
+        methods = self.codebook, self.coder, self.pooling, self.projection
+        coded = not (self.classifier and self.classifier.takes_descriptors)
+        if not self.fusion:
+            return [Channel(self.features or DenseSift(), BagOfWords(*methods) if coded else None)]
+        channels = [Channel(*channel) for channel in self.fusion]
+        if self.features or any(methods) or not all(c.bag and c.weight > 0 for c in channels):
+            raise InputError("with `fusion`, each Channel has its own features, bag and weight > 0")
+        if not coded:
+            raise InputError("this classifier takes no vectors, so none can be fused")
+        return channels
 
     def assemble(
         self,
-        features: Extractor,
-        bag: BagOfWords | None,
+        channels: Sequence[Channel],
         classifier: Classifier,
         classes: Sequence[Any] | np.ndarray,
         sharpness: float,
         trained_on: dict[str, np.ndarray],
     ) -> Self:
         """Fit to parts that were fitted elsewhere. `trained_on` identifies the training images."""
-        self.features_, self.bag_, self.classifier_ = features, bag, classifier
-        self.classes_, self.sharpness_, self.trained_on_ = (
-            np.asarray(classes),
-            sharpness,
-            trained_on,
-        )
+        self.channels_, self.classifier_ = list(channels), classifier
+        self.classes_, self.sharpness_ = np.asarray(classes), sharpness
+        self.trained_on_ = trained_on
         return self
 
     def class_scores(self, X: Any) -> np.ndarray:
@@ -104,19 +121,14 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
         """`class_scores` a batch at a time, in order and in bounded memory."""
         check_is_fitted(self)
         images = as_images(X)
-        batches = (images[i : i + _BATCH_IMAGES] for i in range(0, len(images), _BATCH_IMAGES))
+        size = 1 if self.classifier_.takes_descriptors else _BATCH_IMAGES
+        batches = (images[i : i + size] for i in range(0, len(images), size))
         threads = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
         yield from threads(delayed(self._score)(batch) for batch in batches)
 
     def _score(self, images: list[Any]) -> np.ndarray:
-        scores, waiting = [], []
-        for number, image in enumerate(images, 1):
-            waiting.append(self.features_.describe_all([self.features_.load(image)]))
-            if number == len(images) or sum(len(w.values) for w in waiting) >= _BATCH_DESCRIPTORS:
-                descriptors, waiting = Descriptors.join(waiting), []
-                inputs = descriptors if self.bag_ is None else self.bag_.transform(descriptors)
-                scores.append(self.classifier_.class_scores(inputs))
-        return np.concatenate(scores)
+        inputs = [channel.inputs(map(channel.describe, images)) for channel in self.channels_]
+        return self.classifier_.class_scores(fuse(self.channels_, inputs))
 
     def decision_function(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -137,6 +149,8 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _digest(image: Any) -> bytes:
+    if isinstance(image, bytes):
+        return hashlib.sha256(image).digest()
     if not isinstance(image, str | os.PathLike):
         return hashlib.sha256(np.asarray(image).tobytes()).digest()
     try:

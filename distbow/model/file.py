@@ -3,6 +3,7 @@
 import json
 import secrets
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from distbow.data.decode import DECODER_VERSION
 from distbow.errors import InputError
 from distbow.model.bag import BagOfWords
+from distbow.model.channel import Channel
 from distbow.model.classifier import BagOfWordsClassifier
-from distbow.registry import from_settings, to_settings
+from distbow.registry import METHODS, from_settings, to_settings
 from distbow.version import VERSION
 
 FORMAT = 1
@@ -25,27 +27,39 @@ _HEAD = "model.json"
 def save_model(model: BagOfWordsClassifier, path: str | Path) -> None:
     """An earlier file at `path` is replaced only once the new one is whole."""
     check_is_fitted(model)
-    methods: dict[str, Any] = {"features": model.features_, "classifier": model.classifier_}
     arrays = {f"trained_on/{name}": values for name, values in model.trained_on_.items()}
-    if model.bag_ is not None:
-        methods |= zip(("codebook", "coding", "pooling"), model.bag_.methods(), strict=True)
-        arrays["codebook/words"] = model.bag_.coder_.codebook_
+    channels = []
+    for number, (features, bag, weight) in enumerate(model.channels_):
+        methods = {"features": features, **(bag.methods()._asdict() if bag else {})}
+        channels.append({"weight": weight, "methods": _describe(methods)})
+        if bag:
+            arrays[f"channel-{number}/axes"] = bag.axes_
+            arrays[f"channel-{number}/words"] = bag.coder_.codebook_
     fitted = {k: v for k, v in vars(model.classifier_).items() if _is_fitted_name(k)}
     arrays |= {f"classifier/{k}": v for k, v in fitted.items() if isinstance(v, np.ndarray)}
     head = {
         "format": FORMAT,
         "written_by": f"distbow {VERSION}",
         "classes": model.classes_.tolist(),
-        "settings": {section: to_settings(section, m) for section, m in methods.items()},
-        "versions": _versions(methods),
+        "decoder": DECODER_VERSION,
+        "channels": channels,
+        "mirror": model.mirror,
+        "methods": _describe({"classifier": model.classifier_}),
         "classifier": {k: v for k, v in fitted.items() if not isinstance(v, np.ndarray)},
         "sharpness": model.sharpness_,
     }
+    try:
+        text = json.dumps(head, indent=1, default=lambda value: value.item())
+    except AttributeError as error:
+        raise InputError(
+            f"a model keeps arrays and JSON values, and the classifier holds a "
+            f"{type(error.obj).__name__}"
+        ) from None
     path = Path(path)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with zipfile.ZipFile(partial, "w") as archive:
-            archive.writestr(_HEAD, json.dumps(head, indent=1, default=lambda v: v.item()))
+            archive.writestr(_HEAD, text)
             for name, values in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, values, allow_pickle=False)
@@ -83,9 +97,34 @@ def is_model(path: Path) -> bool:
         return _HEAD in archive.namelist()
 
 
-def _versions(methods: dict[str, Any]) -> dict[str, int]:
-    """Raising one of these needs a migration here, or old models would change their answers."""
-    return {"decoder": DECODER_VERSION, **{name: m.version for name, m in methods.items()}}
+def _describe(methods: dict[str, Any]) -> dict[str, Any]:
+    """Raising a version needs a migration here, or old models would change their answers."""
+    return {
+        section: {"settings": to_settings(section, method), "version": method.version}
+        for section, method in methods.items()
+    }
+
+
+def _rebuild(described: dict[str, Any], writer: str, trust: Collection[str]) -> dict[str, Any]:
+    methods = {}
+    for section, saved in described.items():
+        kind = saved["settings"].get("kind")
+        if section in METHODS and kind not in METHODS[section]:
+            _check_trust(section, kind, trust)
+        methods[section] = from_settings(section, saved["settings"])
+        if methods[section].version != saved["version"]:
+            raise InputError(f"the model needs the {section} of {writer}, which differs")
+    return methods
+
+
+def _check_trust(section: str, kind: str, trust: Collection[str]) -> None:
+    if not (module := kind.rpartition(".")[0]) or ":" in kind:
+        raise InputError(f"this distbow has no {section} method called {kind}: upgrade distbow")
+    if module not in trust:
+        raise InputError(
+            f"the {section} method {kind} is not part of distbow, and importing it runs its "
+            f"code: if you trust it, add --trust {module} (in Python, trust=[{module!r}])"
+        )
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -93,7 +132,7 @@ def _is_fitted_name(name: str) -> bool:
 
 
 def _read_arrays(archive: zipfile.ZipFile) -> dict[str, dict[str, np.ndarray]]:
-    arrays: dict[str, dict[str, np.ndarray]] = {"classifier": {}, "trained_on": {}, "codebook": {}}
+    arrays: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for name in archive.namelist():
         if name != _HEAD:
             folder, field = name.removesuffix(".npy").split("/")
@@ -106,23 +145,27 @@ def _read_arrays(archive: zipfile.ZipFile) -> dict[str, dict[str, np.ndarray]]:
 def _assemble(
     head: dict[str, Any], arrays: dict[str, dict[str, np.ndarray]], trust: Collection[str]
 ) -> BagOfWordsClassifier:
-    methods = {name: from_settings(name, given, trust) for name, given in head["settings"].items()}
-    for name, current in _versions(methods).items():
-        if head["versions"][name] != current:
-            raise InputError(f"the model needs the {name} of {head['written_by']}, which differs")
-    features, classifier = methods["features"], methods["classifier"]
-    codebook, coder, pooling = map(methods.get, ("codebook", "coding", "pooling"))
-    model = BagOfWordsClassifier(features, codebook, coder, pooling, clone(classifier))
+    writer = head["written_by"]
+    if head["decoder"] != DECODER_VERSION:
+        raise InputError(f"the model needs the decoder of {writer}, which differs")
+    channels = []
+    for number, saved in enumerate(head["channels"]):
+        methods, bag = _rebuild(saved["methods"], writer, trust), None
+        if "coding" in methods:
+            bag = BagOfWords(*(methods[k] for k in ("codebook", "coding", "pooling", "projection")))
+            bag.use(**arrays[f"channel-{number}"])
+        channels.append(Channel(methods["features"], bag, saved["weight"]))
+    classifier = _rebuild(head["methods"], writer, trust)["classifier"]
+    model = BagOfWordsClassifier(classifier=clone(classifier), mirror=head["mirror"])
+    if len(channels) > 1:
+        model.fusion = channels
+    else:
+        model.set_params(features=channels[0].features, **(bag.get_params(False) if bag else {}))
     for name, value in {**head["classifier"], **arrays["classifier"]}.items():
         if not _is_fitted_name(name):
             raise ValueError(f"{name} is not a fitted value")
         setattr(classifier, name, value)
-    bag = None
-    if not classifier.takes_descriptors:
-        bag = BagOfWords(codebook, coder, pooling).use_words(arrays["codebook"]["words"])
     if len(classifier.classes_) != len(head["classes"]):
         raise ValueError("its classes do not match its classifier")
     sharpness = float(head["sharpness"])
-    return model.assemble(
-        features, bag, classifier, head["classes"], sharpness, arrays["trained_on"]
-    )
+    return model.assemble(channels, classifier, head["classes"], sharpness, arrays["trained_on"])

@@ -2,17 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from distbow.cluster.session import Cluster
-from distbow.data.decode import decode_grey, decode_pixels
+from distbow.data.decode import decode_image, decode_pixels
 from distbow.experiment.context import Context
-from distbow.experiment.recipe import build_method
+from distbow.kernels.gaussians import Mixture
 from distbow.locations import read_file
+from distbow.registry import from_settings
 from distbow.report.runs import Images, Run
 from distbow.store.entries import DamagedEntryError
+from distbow.store.shards import read_words
 from distbow.store.workspace import Workspace
 
 SHEET_COLUMNS = 20
@@ -42,7 +46,7 @@ def thumbnail_sheet(images: Images, rows: Sequence[int], side: int) -> tuple[byt
         # The decoder leaves twice the size that it is asked for.
         pixels, _ = decode_pixels(data, side // 2)
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,):
-            pixels = (255 * decode_grey(data, side)).astype(np.uint8)
+            pixels = (255 * decode_image(data, side, colour=True)).astype(np.uint8)
         size = [max(1, length * side // max(pixels.shape[:2])) for length in pixels.shape[:2]]
         tile = cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA).reshape(*size, -1)
         top, left = side * np.array(divmod(place, SHEET_COLUMNS)) + (side - np.array(size)) // 2
@@ -57,17 +61,24 @@ def webp(picture: np.ndarray, quality: int) -> bytes:
 def word_patches(workspace: Workspace, run: Run) -> np.ndarray | None:
     """Common words of the first split's codebook, each as its nearest training patches.
 
-    None without a codebook in the cache, or without the images.
+    None without a codebook in the cache, without the images, or with features but dense SIFT.
     """
-    if (words := _codebook(workspace, run)) is None:
+    job = run.record["job"]
+    # A report imports no module that a workspace names.
+    if job["features"]["kind"] != "dsift" or (learned := _codebook(workspace, run)) is None:
         return None
-    extractor, _ = build_method("features", run.record["job"]["features"])
+    axes, words = learned
+    if job["codebook"]["kind"] == "gmm":
+        words = Mixture.from_words(words).means
+    extractor = from_settings("features", {**job["features"], "scales": [1], "min_side": None})
+    project = partial(from_settings("projection", job["projection"]).apply, axes)
     split, greys, described = run.splits[0], [], []
     # In the order of their digests, which is a random one.
     for digest in split.record["train"]["sha256"][:_SEARCHED_IMAGES]:
         if data := read_image(split.images, split.images.rows[digest]):
-            greys.append(decode_grey(data, extractor.max_side))
-            described.append(extractor.describe_all(greys[-1:]))
+            greys.append(decode_image(data, extractor.max_side))
+            own = extractor.transform([data])
+            described.append(replace(own, values=project(own.floats(), own.positions), scale=1))
         if sum(len(image.values) for image in described) > _SEARCHED_DESCRIPTORS:
             break
     if not greys:
@@ -94,12 +105,12 @@ def word_patches(workspace: Workspace, run: Run) -> np.ndarray | None:
     return picture
 
 
-def _codebook(workspace: Workspace, run: Run) -> np.ndarray | None:
+def _codebook(workspace: Workspace, run: Run) -> tuple[np.ndarray, np.ndarray] | None:
     if (key := run.evaluations[0].get("codebook")) is None:
         return None
     entry = Context(workspace, Cluster()).collection("codebooks", key).first()
     try:
-        return entry.read("words") if entry else None
+        return read_words(entry) if entry else None
     except DamagedEntryError:
         return None
 

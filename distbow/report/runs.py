@@ -12,6 +12,7 @@ import numpy as np
 
 from distbow.data.wording import count, some
 from distbow.errors import InputError
+from distbow.experiment.job import KINDS
 from distbow.store.workspace import Workspace
 from distbow.tracking.runs import describe
 
@@ -258,10 +259,10 @@ def differing(params: Sequence[Params]) -> list[str]:
             values[key].add(repr(value))
     keys = [key for key, seen in values.items() if len(seen) > 1]
     # Unlike a method's section, these can be absent with no other kind in their place.
-    for key in ("coding.kind", "protocol.damage.kind"):
+    for key in (*KINDS, "protocol.damage.kind"):
         if len(values[key]) == 1 and not all(key in one for one in params):
             keys.append(key)
-    return sorted(keys, key=lambda key: (key != "coding.kind", not key.endswith(".kind")))
+    return sorted(keys, key=lambda key: (key not in KINDS[:3], not key.endswith(".kind")))
 
 
 def run_names(runs: Sequence[Run]) -> dict[Run, str]:
@@ -274,11 +275,11 @@ def short_names(params: Sequence[Params]) -> list[str]:
     distinct = 1
     for key in differing(params):
         seen = len({json.dumps([one.get(k) for k in (*keys, key)]) for one in params})
-        if seen > distinct or key in ("coding.kind", "classifier.kind"):
+        if seen > distinct or key in KINDS:
             keys, distinct = [*keys, key], seen
 
     def name(one: Params) -> str:
-        shown = keys if any(key in one for key in keys) else ["coding.kind", "classifier.kind"]
+        shown = keys if any(key in one for key in keys) else KINDS
         return describe({key: one[key] for key in shown if key in one})
 
     return [name(one) for one in params]

@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Sequence
 
+from distbow.experiment.job import KINDS
 from distbow.report.figures import COLOURS, Figure, new_figure
 from distbow.report.runs import Run, Study, differing, grouped, short_names
 
@@ -128,9 +129,9 @@ def time_figures(study: Study) -> list[Figure]:
 
 
 def _kinds(run: Run) -> tuple[object, ...]:
-    return run.params.get("coding.kind"), run.params["classifier.kind"]
+    return tuple(map(run.params.get, KINDS))
 
 
 def _family(run: Run, by_protocol: bool) -> dict[str, object]:
-    wanted = "protocol." if by_protocol else ("coding.kind", "classifier.kind")
-    return {key: value for key, value in run.params.items() if key.startswith(wanted)}
+    wanted = [k for k in run.params if k.startswith("protocol.")] if by_protocol else KINDS
+    return {key: value for key, value in run.params.items() if key in wanted}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from distbow.experiment.job import KINDS
 from distbow.report.formats import Table, new_table
 from distbow.report.runs import (
     Run,
@@ -21,7 +22,7 @@ PICKED = "best, picked on test images"
 
 def leaderboard(board: Sequence[Run]) -> Table:
     """Of runs that share their splits, best first."""
-    keys = differing([run.params for run in board]) or ["coding.kind", "classifier.kind"]
+    keys = differing([run.params for run in board]) or KINDS
     rows = []
     for run in board:
         remarks = [PICKED] if len(board) > 1 and run.percent == board[0].percent else []

@@ -89,6 +89,14 @@ class Piece(NamedTuple):
     entry: Entry
     rows: list[int]
     places: list[int]
+    column: int = 0  # where its values begin in a fused vector
+    factor: float = 1.0
+
+    def among(self, wanted: np.ndarray) -> "Piece":
+        """Only the rows whose places are marked."""
+        kept = wanted[self.places]
+        rows, places = (np.array(part)[kept].tolist() for part in (self.rows, self.places))
+        return self._replace(rows=rows, places=places)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from distbow.tracking.tracker import PARENT, Logger, Tracker, as_text
 
 Record = dict[str, Any]
 
+_SELF_EVIDENT = (".kind", "choose", "fusion")
+
 
 def log_runs(tracker: Tracker, runs: Sequence[Record]) -> list[str | None]:
     """MLflow's id of each run, or None if it is down. Runs that missed it earlier catch up."""
@@ -71,7 +73,9 @@ def _log_configuration(
 def describe(params: Mapping[str, Any]) -> str:
     """A short name, such as `plc K=10 max`."""
     return " ".join(
-        as_text(value) if key.endswith(".kind") else f"{key.rpartition('.')[2]}={as_text(value)}"
+        as_text(value)
+        if key.endswith(_SELF_EVIDENT)
+        else f"{key.rpartition('.')[2]}={as_text(value)}"
         for key, value in params.items()
     )[:200]
 
@@ -142,4 +146,5 @@ def _class_files(confusion: list[list[int]], figures: list[Record]) -> dict[str,
 
 def _table(rows: list[Record]) -> Record:
     """The form that MLflow's own tables have."""
-    return {"columns": list(rows[0]), "data": [list(row.values()) for row in rows]}
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    return {"columns": columns, "data": [list(map(row.get, columns)) for row in rows]}

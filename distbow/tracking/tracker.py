@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -18,6 +18,8 @@ from distbow.locations import redact
 from distbow.store.keys import content_key
 from distbow.store.workspace import Workspace
 from distbow.tracking.database import artifact_root, prepare_database, tracking_lock, tracking_uri
+
+T = TypeVar("T")
 
 #: Takes an experiment and the tags that identify a run, starts that run and returns its id.
 Logger = Callable[[str, Mapping[str, str]], str]
@@ -33,11 +35,10 @@ class Tracker:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self._server = workspace, os.environ.get(SERVER_VARIABLE)
-        self._client: Future[Any] = Future()
         self._down = False
-        threading.Thread(target=self._open, daemon=True).start()
+        self._client = _in_background(self._open)
 
-    def _open(self) -> None:
+    def _open(self) -> Any:
         try:
             if self._server and self._server.startswith("http"):
                 _knock(self._server)
@@ -47,11 +48,11 @@ class Tracker:
                 prepare_database(self.workspace)
             uri = self._server or tracking_uri(self.workspace)
             with tracking_lock(self.workspace):
-                self._client.set_result(MlflowClient(uri, registry_uri=uri))
+                return MlflowClient(uri, registry_uri=uri)
         except Exception as error:
             if self._server:
                 self._report_down(error)
-            self._client.set_exception(ConnectionError(redact(f"MLflow cannot be opened: {error}")))
+            raise ConnectionError(redact(f"MLflow cannot be opened: {error}")) from None
 
     def _report_down(self, error: Exception) -> None:
         if not self._down:
@@ -73,6 +74,10 @@ class Tracker:
 
         Keys are left out if the server is down.
         """
+        # Signals reach the main thread alone, and SQLAlchemy mishandles an exit in mid-call.
+        return _in_background(lambda: self._log_missing(name, loggers)).result()
+
+    def _log_missing(self, name: str, loggers: Mapping[str, Logger]) -> dict[str, str]:
         logged: dict[str, str] = {}
         try:
             client = self.client
@@ -156,6 +161,20 @@ class Tracker:
                 (Path(folder) / file).write_text(text, encoding="utf-8")
             self.client.log_artifacts(run_id, folder)
         return run_id
+
+
+def _in_background(work: Callable[[], T]) -> Future[T]:
+    """On a thread that, unlike an executor's, does not hold up the program's exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def as_text(value: Any) -> str:

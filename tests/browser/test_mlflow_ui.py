@@ -1,5 +1,4 @@
 import socket
-import subprocess
 import time
 
 import psutil
@@ -18,18 +17,18 @@ def address(filled, tmp_path_factory):
     distbow("report", "--workspace", filled.root, "--output", output, "--job", JOB, check=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    server = psutil.Popen(
-        command("ui", "--workspace", filled.root, "--port", port), stderr=subprocess.PIPE, text=True
-    )
+    log = output.with_name("ui.log")  # not a pipe, which would fill and block the server
+    with log.open("w") as stream:
+        serve = command("ui", "--workspace", filled.root, "--port", port)
+        server = psutil.Popen(serve, stdout=stream, stderr=stream)
     try:
-        printed = next(word for line in server.stderr for word in line.split() if "://" in word)
         while True:
             assert server.poll() is None
             with socket.socket() as client:
                 if client.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.2)
-        yield printed
+        yield next(word for word in log.read_text().split() if "://" in word)
     finally:
         family = [server, *server.children(recursive=True)]
         for process in family:

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from distbow.data.damage import damage_image
-from distbow.data.decode import decode_grey, decode_pixels, load_grey
+from distbow.data.decode import decode_image, decode_pixels, load_image
 from distbow.data.spec import Damage
 from distbow.errors import InputError
 
@@ -73,8 +73,8 @@ ARRAYS = {
 
 
 def test_grey_is_luma_over_255():
-    np.testing.assert_array_equal(load_grey(GREY, None), GREY.astype(np.float32) / 255)
-    np.testing.assert_allclose(load_grey(RGB, None) * 255, RGB @ [0.299, 0.587, 0.114], atol=0.52)
+    np.testing.assert_array_equal(load_image(GREY, None), GREY.astype(np.float32) / 255)
+    np.testing.assert_allclose(load_image(RGB, None) * 255, RGB @ [0.299, 0.587, 0.114], atol=0.52)
 
 
 @pytest.mark.parametrize("pixels", [GREY, RGB], ids=["grey", "rgb"])
@@ -82,49 +82,49 @@ def test_grey_is_luma_over_255():
 def test_every_lossless_form_gives_the_same_bits(form, pixels):
     for max_side in (None, 17):
         if form in FILES:
-            grey = decode_grey(FILES[form](pixels), max_side)
+            grey = decode_image(FILES[form](pixels), max_side)
         else:
-            grey = load_grey(ARRAYS[form](pixels), max_side)
+            grey = load_image(ARRAYS[form](pixels), max_side)
         assert grey.dtype == np.float32
         assert grey.flags.c_contiguous
-        np.testing.assert_array_equal(grey, load_grey(pixels, max_side))
+        np.testing.assert_array_equal(grey, load_image(pixels, max_side))
 
 
 @pytest.mark.parametrize("file_format", ["GIF", "PNG"])
 def test_palette(file_format):
     image = Image.fromarray(RGB).quantize(64)
-    expected = load_grey(np.asarray(image.convert("RGB")), None)
-    np.testing.assert_array_equal(decode_grey(pillow(image, file_format), None), expected)
+    expected = load_image(np.asarray(image.convert("RGB")), None)
+    np.testing.assert_array_equal(decode_image(pillow(image, file_format), None), expected)
 
 
 def test_true_12_bit_data_keeps_its_precision_in_every_form():
-    expected = load_grey(DEEP, None)
+    expected = load_image(DEEP, None)
     np.testing.assert_allclose(expected, DEEP / 4095, atol=1e-5)
     for data in (opencv(DEEP, ".png"), opencv(DEEP << 4, ".tiff"), netpbm(DEEP, 4095)):
-        np.testing.assert_array_equal(decode_grey(data, None), expected)
-    np.testing.assert_array_equal(load_grey(DEEP / 4095, None), expected)
+        np.testing.assert_array_equal(decode_image(data, None), expected)
+    np.testing.assert_array_equal(load_image(DEEP / 4095, None), expected)
 
 
 def test_dark_deep_images_are_not_stretched():
     sixteen = RNG.integers(0, 6000, (30, 40), dtype=np.uint16)
-    np.testing.assert_allclose(load_grey(sixteen, None), sixteen / 65535, atol=1e-6)
-    np.testing.assert_allclose(load_grey(DEEP // 8, None), DEEP // 8 / 4095, atol=1e-5)
+    np.testing.assert_allclose(load_image(sixteen, None), sixteen / 65535, atol=1e-6)
+    np.testing.assert_allclose(load_image(DEEP // 8, None), DEEP // 8 / 4095, atol=1e-5)
     dark = GREY // 32
     for factor in (16, 256, 257):
         widened = dark.astype(np.uint16) * factor
-        np.testing.assert_array_equal(load_grey(widened, None), load_grey(dark, None))
+        np.testing.assert_array_equal(load_image(widened, None), load_image(dark, None))
 
 
 def test_floats_outside_the_usual_ranges_are_stretched():
     ramp = np.linspace(0, 1, 1200).reshape(30, 40)
-    np.testing.assert_allclose(load_grey(2 * ramp - 1, None), ramp, atol=1e-3)
-    np.testing.assert_allclose(load_grey(1.05 * ramp, None), (1.05 * ramp).clip(0, 1), atol=1e-3)
+    np.testing.assert_allclose(load_image(2 * ramp - 1, None), ramp, atol=1e-3)
+    np.testing.assert_allclose(load_image(1.05 * ramp, None), (1.05 * ramp).clip(0, 1), atol=1e-3)
 
 
 @pytest.mark.parametrize("ink", [0, 255])
 def test_shape_on_a_transparent_ground_stays_visible(ink):
     shape = GREY > 128
-    expected = load_grey(shape if ink else ~shape, None)
+    expected = load_image(shape if ink else ~shape, None)
     rgba = np.dstack([np.full((30, 40, 3), ink), shape * 255]).astype(np.uint8)
     palette = Image.frombytes("P", (40, 30), shape.astype(np.uint8).tobytes())
     palette.putpalette([ink] * 6)
@@ -134,7 +134,7 @@ def test_shape_on_a_transparent_ground_stays_visible(ink):
         pillow(palette, "PNG", transparency=0),
         cv2.imencode(".png", rgba.astype(np.uint16) * 257)[1].tobytes(),
     ):
-        np.testing.assert_array_equal(decode_grey(data, None), expected)
+        np.testing.assert_array_equal(decode_image(data, None), expected)
 
 
 @pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -145,25 +145,25 @@ def test_exif_rotation_matches_pillow(file_format, orientation):
     data = pillow(RGB, file_format, exif=exif)
     upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
     assert upright.shape[:2] == ((40, 30) if orientation > 4 else (30, 40))
-    np.testing.assert_allclose(decode_grey(data, 20), load_grey(upright, 20), atol=1 / 255)
+    np.testing.assert_allclose(decode_image(data, 20), load_image(upright, 20), atol=1 / 255)
 
 
 @pytest.mark.parametrize(("mode", "progressive"), [("L", 0), ("RGB", 1), ("CMYK", 0)])
 def test_jpeg_kinds(picture, mode, progressive):
     image = Image.merge("RGB", [picture(), picture(), picture()])
     data = pillow(image.convert(mode), "JPEG", quality=98, progressive=progressive)
-    np.testing.assert_allclose(decode_grey(data, None), load_grey(image, None), atol=0.04)
+    np.testing.assert_allclose(decode_image(data, None), load_image(image, None), atol=0.04)
 
 
 def test_shrinks_by_area_and_never_enlarges():
     blocks = (GREY / 255).reshape(15, 2, 20, 2).mean(axis=(1, 3))
-    np.testing.assert_allclose(load_grey(GREY, 20), blocks, atol=1e-6)
-    assert load_grey(GREY, 300).shape == (30, 40)
+    np.testing.assert_allclose(load_image(GREY, 20), blocks, atol=1e-6)
+    assert load_image(GREY, 300).shape == (30, 40)
 
 
 @pytest.mark.parametrize(("shape", "shrunk"), [((10, 10), (10, 10)), ((8, 3000), (1, 300))])
 def test_black_tiny_and_strip_images(shape, shrunk):
-    grey = decode_grey(pillow(np.zeros(shape, np.uint8), "JPEG"), 300)
+    grey = decode_image(pillow(np.zeros(shape, np.uint8), "JPEG"), 300)
     np.testing.assert_array_equal(grey, np.zeros(shrunk))
 
 
@@ -174,7 +174,7 @@ def test_large_jpeg_is_decoded_at_reduced_size(picture, mode, size):
     pixels, full = decode_pixels(data, 300)
     assert full == size
     assert pixels.shape[:2] == tuple(-(-side // 8) for side in size)
-    assert np.abs(decode_grey(data, 300) - load_grey(small, None)).mean() < 0.01
+    assert np.abs(decode_image(data, 300) - load_image(small, None)).mean() < 0.01
 
 
 def test_pixel_limit_is_applied_from_the_header():
@@ -182,7 +182,7 @@ def test_pixel_limit_is_applied_from_the_header():
     header = b"IHDR" + struct.pack(">II", 20000, 20000) + data[24:29]
     data = data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
     with pytest.raises(InputError, match="20000x20000 is over the limit of 150 megapixels"):
-        decode_grey(data, 300)
+        decode_image(data, 300)
 
 
 @pytest.mark.parametrize("form", [*FILES, "JPEG", "GIF"])
@@ -191,7 +191,7 @@ def test_cut_off_files_are_refused(form):
     data = FILES[form](RGB) if form in FILES else pillow(RGB, form)
     for length in (20, len(data) // 2, len(data) * 4 // 5):
         with pytest.raises(InputError, match="damaged or cut-off"):
-            decode_grey(data[:length], 300)
+            decode_image(data[:length], 300)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_cut_off_files_are_refused(form):
 )
 def test_bad_images(image, message):
     with pytest.raises(InputError, match=message):
-        load_grey(image, 300)
+        load_image(image, 300)
 
 
 def test_damage_has_the_stated_size_and_is_seeded():

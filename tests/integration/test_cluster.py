@@ -93,6 +93,23 @@ def test_run_joins_a_cluster_and_uploads_what_it_cannot_see(
 
 
 @pytest.mark.parametrize("command", ["run", "submit"])
+def test_own_methods_and_dense_features_reach_nodes_that_cannot_see_them(
+    nodes, stripes, hidden, workspace, command
+):
+    folder = shutil.copytree(stripes, hidden / command / "images").parent
+    (folder / "own").mkdir()
+    (folder / "own" / "coders.py").write_text(
+        "import distbow, base\nclass Near(distbow.LLC):\n    K: int = base.K"
+    )
+    (folder / "base.py").write_text("K = 3")
+    job = "images", "coding=own.coders.Near", "features.step=2", "codebook.words=16", "--json"
+    where = "--address", nodes.url if command == "submit" else nodes.address
+    done = distbow(command, *job, "protocol.splits=1", *where, "--workspace", workspace, cwd=folder)
+    [result] = succeeded(done)["results"]
+    assert (result["params"]["coding.K"], result["accuracy"]["mean"]) == (3, 1)
+
+
+@pytest.mark.parametrize("command", ["run", "submit"])
 def test_a_workspace_that_nodes_cannot_see_is_refused(nodes, stripes, hidden, command):
     address = nodes.url if command == "submit" else nodes.address
     where = ["--address", address, "--workspace", hidden / "workspace"]

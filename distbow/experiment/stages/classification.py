@@ -12,10 +12,10 @@ import numpy as np
 
 from distbow.classifiers.base import Classifier
 from distbow.experiment.context import Context
-from distbow.experiment.graph import LabelledImages, Source, Vectors, method_key
+from distbow.experiment.graph import Features, LabelledImages, Source, method_key
 from distbow.experiment.stages.fitting import Fitted, Fitting, blank_images
 from distbow.method import Memo
-from distbow.store.entries import Collection, Entry, Index, Piece, locate
+from distbow.store.entries import Collection, Entry, Index, Piece
 from distbow.store.shards import read_images
 
 _BATCH_BYTES = 96 << 20  # of the vectors in one scoring task
@@ -96,8 +96,9 @@ def _submit(context: Context, group: list[Trial], final: bool) -> tuple[list[Tri
     source, fit, scored = group[0].data
     fitting = Fitting.prepare(context, source, fit, [trial.classifier for trial in group], final)
     cluster = context.cluster
-    batches = list(_batches(source, locate(context.index(source), scored.ids), cluster.cpus))
-    if fitting.parts:  # these models are twice the training set: scoring beside them spares a copy
+    batches = list(_batches(source, context.pieces(source, scored), len(scored), cluster.cpus))
+    # A decomposed model is twice the training set: scoring beside it spares a copy.
+    if len(batches) == 1 or group[0].classifier.decomposer():
         return group, [
             cluster.submit(_fit_and_score, fitting, batches, final, memory=fitting.bytes)
         ]
@@ -105,13 +106,20 @@ def _submit(context: Context, group: list[Trial], final: bool) -> tuple[list[Tri
     return group, [cluster.submit(_score_batches, fitted, [batch], final) for batch in batches]
 
 
-def _batches(source: Source, pieces: list[Piece], cpus: int) -> Iterator[list[Piece]]:
-    if isinstance(source, Vectors):
-        count = -(-sum(len(piece.rows) for piece in pieces) * 4 * source.length // _BATCH_BYTES)
-    else:  # a search of descriptors is slow, and so is setting up its index in each task
-        count = 2 * cpus
-    for numbers in np.array_split(np.arange(len(pieces)), min(count, len(pieces))):
-        yield [pieces[number] for number in numbers]
+def _batches(
+    source: Source, pieces: list[Piece], n_images: int, cpus: int
+) -> Iterator[list[Piece]]:
+    """Whole shards of the first part, with the same images of any other parts."""
+    if isinstance(source, Features):
+        count = 2 * cpus  # a search of descriptors is slow, and so is setting up its index
+    else:
+        count = -(-n_images * 4 * source.length // _BATCH_BYTES)
+    leading = [piece for piece in pieces if piece.column == 0]
+    for numbers in np.array_split(np.arange(len(leading)), min(count, len(leading))):
+        batch, wanted = [leading[number] for number in numbers], np.zeros(n_images, bool)
+        wanted[np.concatenate([piece.places for piece in batch])] = True
+        others = (piece.among(wanted) for piece in pieces[len(leading) :])
+        yield batch + [piece for piece in others if piece.rows]
 
 
 class _Scored(NamedTuple):
@@ -143,7 +151,7 @@ def _score(fitted: Fitted, pieces: list[Piece], final: bool) -> _Scored:
         if final:
             arrays["scores"].append(scores.astype(np.float32))
         reports.append(report if final else {"converged": report.get("converged", True)})
-    places = np.sort(np.concatenate([piece.places for piece in pieces]))
+    places = np.unique(np.concatenate([piece.places for piece in pieces]))
     blank = int(blank_images(images).sum())
     stacked = {name: np.stack(values) for name, values in arrays.items()}
     return _Scored(places, stacked, reports, blank, fitted.seconds, time.perf_counter() - start)

@@ -8,36 +8,32 @@ import numpy as np
 from distbow.classifiers.decomposition import LowRankSparse
 from distbow.classifiers.pursuit import Parts
 from distbow.experiment.context import Context
-from distbow.experiment.graph import LabelledImages, Vectors, method_key
-from distbow.store.entries import Collection, Entry, locate
+from distbow.experiment.graph import LabelledImages, Source, method_key
+from distbow.store.entries import Collection, Entry
 from distbow.store.shards import read_images
 
 
 def decompose(
-    context: Context, source: Vectors, images: LabelledImages, method: LowRankSparse, store: bool
+    context: Context, source: Source, images: LabelledImages, method: LowRankSparse
 ) -> list[Any]:
-    """Ray's references to the `Parts` of each class.
-
-    Validation folds are many and never met again, so only a final fit's parts are stored.
-    """
+    """Ray's references to the `Parts` of each class, which are also stored."""
     from distbow.cluster.graphs import DaskExecutor, row_blocks
 
     context.cluster.connect()
     executor, start = DaskExecutor(), time.perf_counter()
-    table = context.table(source).path.name
-    collection = context.collection("decompositions", table, images, method_key(method))
+    tables = [f"{context.table(part).path.name} {by}" for part, by in source.parts.items()]
+    collection = context.collection("decompositions", *tables, images, method_key(method))
     classes, sizes = np.unique(images.labels, return_counts=True)
     stored = collection.index()
     if all(str(label) in stored for label in classes):
         return [context.cluster.submit(_load, stored[str(label)][0]) for label in classes]
     by_class = images.take(np.argsort(images.labels, kind="stable"))
-    matrix = executor.call(read_images, locate(context.index(source), by_class.ids))
+    matrix = executor.call(read_images, context.pieces(source, by_class))
     parts = method.decompose(
         executor.keep(row_blocks(matrix, sizes.tolist(), source.length)), executor
     )
-    if store:
-        labelled = zip(parts, classes, strict=True)
-        parts = [executor.call(_store, part, str(label), collection) for part, label in labelled]
+    labelled = zip(parts, classes, strict=True)
+    parts = [executor.call(_store, part, str(label), collection) for part, label in labelled]
     references = executor.references(parts)
     context.cluster.wait(references)
     context.computed["decomposition"] += 1

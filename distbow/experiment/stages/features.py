@@ -1,43 +1,52 @@
 """Images to descriptors."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import cv2
 
 from distbow.data.damage import damage_image
-from distbow.data.decode import decode_grey
+from distbow.data.decode import decode_image
 from distbow.errors import InputError
 from distbow.experiment.context import Context
 from distbow.experiment.graph import Features, Image
 from distbow.experiment.plan import Images
 from distbow.experiment.reach import read_unchanged
-from distbow.features.base import Extractor
+from distbow.features.base import Extractor, mirrored
+from distbow.features.descriptors import Descriptors
 from distbow.store.entries import Collection, Entry
-from distbow.store.shards import write_descriptors
+from distbow.store.shards import Unstored, write_descriptors
 from distbow.watchdog import deadline, fatal_image, image_seconds
 
 # A batch becomes one shard, which is also the unit of later coding tasks.
-_BATCH_DESCRIPTORS = 160_000
+_STORED_VALUES, _UNSTORED_VALUES = 20_000_000, 60_000_000
 _BATCH_IMAGES = 256
-
+_GPU_SHARE = 0.25  # several tasks share a GPU, as each also decodes on a core
 
 Batch = tuple[Features, list[Image]]
 
 
 def extract(context: Context, missing: dict[Features, Images]) -> None:
     """Where workers keep dying on a batch, halve it until the image to blame stands alone."""
-    if not missing:
-        return
     cluster, seconds = context.cluster, image_seconds()
-    batches = [(f, batch) for f, images in missing.items() for batch in _batches(f, images)]
+    batches: list[Batch] = []
+    for features, images in missing.items():
+        _defer(context, features, [i for i in images.values() if not features.is_stored(i)])
+        stored = list(filter(features.is_stored, images.values()))
+        batches += [(features, batch) for batch in _batches(features, stored, _STORED_VALUES)]
+    if not batches:
+        return
     fatal: list[str] = []
 
     def submit(batch: Batch) -> tuple[Batch, list[Any]]:
         features, images = batch
         arguments = features.extractor, images, context.table(features), seconds
-        return batch, [cluster.submit(_extract, *arguments, max_retries=int(len(images) == 1))]
+        options: dict[str, Any] = {"max_retries": int(len(images) == 1)}
+        if features.extractor.uses_gpu and cluster.has_gpu:
+            options["num_gpus"] = _GPU_SHARE
+        return batch, [cluster.submit(_extract, *arguments, **options)]
 
     def halve(batch: Batch) -> None:
         features, images = batch
@@ -46,7 +55,7 @@ def extract(context: Context, missing: dict[Features, Images]) -> None:
         else:
             fatal.append(images[0].file)
 
-    with context.stage("features", sum(map(len, missing.values()))) as advance:
+    with context.stage("features", sum(len(images) for _, images in batches)) as advance:
         while batches and not fatal:
             pending, batches = batches, []
             for (features, _), [entry] in cluster.completed(map(submit, pending), 3, halve):
@@ -56,28 +65,47 @@ def extract(context: Context, missing: dict[Features, Images]) -> None:
         raise InputError(f"{', '.join(fatal)} ends its worker every time: {fatal_image()}")
 
 
-def _batches(features: Features, images: Images) -> Iterator[list[Image]]:
+def _batches(features: Features, images: list[Image], most_values: int) -> Iterator[list[Image]]:
     batch: list[Image] = []
     size = 0
-    for key in sorted(images):
-        batch.append(images[key])
-        size += features.count(images[key])
-        if size >= _BATCH_DESCRIPTORS or len(batch) == _BATCH_IMAGES:
+    for image in sorted(images, key=lambda image: image.id):
+        batch.append(image)
+        size += features.count(image) * features.length
+        if size >= most_values or len(batch) == _BATCH_IMAGES:
             yield batch
             batch, size = [], 0
     if batch:
         yield batch
 
 
-def _extract(extractor: Extractor, images: list[Image], table: Collection, limit: int) -> Entry:
+def _defer(context: Context, features: Features, images: list[Image]) -> None:
+    """Enter images whose descriptors the later stages will compute for themselves."""
+    path, seconds = context.table(features).path, image_seconds()
+    for batch in _batches(features, images, _UNSTORED_VALUES):
+        facts = {"ids": [image.id for image in batch], "counts": list(map(features.count, batch))}
+        describe = partial(_describe_rows, features.extractor, batch, seconds)
+        context.stored(features, Unstored(path, facts, describe))
+    context.computed["features"] += len(images)
+
+
+def _describe_rows(
+    extractor: Extractor, images: list[Image], limit: int, rows: Iterable[int]
+) -> Descriptors:
     cv2.setNumThreads(1)
-    start, described = time.thread_time(), []
-    for image in images:
+    described = []
+    for image in map(images.__getitem__, rows):
         data = read_unchanged(image.file, image.digest)
         with deadline(limit):
-            pixels = decode_grey(data, extractor.max_side)
+            pixels = decode_image(data, extractor.max_side, extractor.takes_colour)
             if image.damage:
-                pixels = damage_image(pixels, image.damage, int(image.id, 16))
-            described.append(extractor.describe(pixels))
+                pixels = damage_image(pixels, image.damage, int(image.id.removesuffix("m"), 16))
+            described.append(extractor.describe(mirrored(pixels) if image.mirrored else pixels))
+    return extractor.gather(described)
+
+
+def _extract(extractor: Extractor, images: list[Image], table: Collection, limit: int) -> Entry:
+    extractor.prepare()
+    start = time.thread_time()
+    descriptors = _describe_rows(extractor, images, limit, range(len(images)))
     ids, seconds = [image.id for image in images], time.thread_time() - start
-    return write_descriptors(table, ids, extractor.gather(described), seconds=seconds)
+    return write_descriptors(table, ids, descriptors, seconds=seconds)

@@ -10,10 +10,10 @@ from distbow.classifiers.base import Classifier, StreamedVectors
 from distbow.cluster.session import get
 from distbow.errors import InputError
 from distbow.experiment.context import Context
-from distbow.experiment.graph import LabelledImages, Source, Vectors
+from distbow.experiment.graph import LabelledImages, Source
 from distbow.experiment.plan import fit_bytes
 from distbow.method import Memo
-from distbow.store.entries import Piece, locate
+from distbow.store.entries import Piece
 from distbow.store.shards import read_images
 
 
@@ -41,18 +41,19 @@ class Fitting:
         models: list[Classifier],
         final: bool,
     ) -> Self:
+        """Validation has many decompositions, and each is quickest inside its own task."""
         parts = []
-        if decomposer := models[0].decomposer():
+        if final and (decomposer := models[0].decomposer()):
             from distbow.experiment.stages.decomposition import decompose
 
-            assert isinstance(source, Vectors)
-            parts = decompose(context, source, images, decomposer, final)
-        pieces = locate(context.index(source), images.ids)
+            parts = decompose(context, source, images, decomposer)
+        pieces = context.pieces(source, images)
         return cls(pieces, images.labels, models, parts, fit_bytes(source, images, models[0]))
 
     def run(self) -> Fitted:
         start, first = time.perf_counter(), self.models[0]
-        length = self.pieces[0].entry.facts.get("length")
+        last = self.pieces[-1]
+        length = last.column + last.entry.facts.get("length", 0)
         images: Any
         if length and first.streams(len(self.labels), length):
             images = _StoredVectors(self.pieces, (len(self.labels), length))
@@ -81,12 +82,10 @@ def blank_images(images: Any) -> np.ndarray:
 
 class _StoredVectors(StreamedVectors):
     def __init__(self, pieces: list[Piece], shape: tuple[int, int]) -> None:
-        self._pieces = [(p.entry, np.array(p.rows), np.array(p.places)) for p in pieces]
-        self.shape = shape
+        self._pieces, self.shape = pieces, shape
 
     def __getitem__(self, rows: slice) -> Any:
-        wanted = []
-        for entry, stored, places in self._pieces:
-            if (inside := (places >= rows.start) & (places < rows.stop)).any():
-                wanted.append(Piece(entry, stored[inside].tolist(), places[inside].tolist()))
-        return read_images(wanted)
+        wanted = np.zeros(self.shape[0], bool)
+        wanted[rows] = True
+        pieces = (piece.among(wanted) for piece in self._pieces)
+        return read_images([piece for piece in pieces if piece.rows])
