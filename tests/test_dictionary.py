@@ -27,7 +27,7 @@ def objective(atoms, descriptors):
 @pytest.mark.parametrize("coder", [NonNegativeSparseCoder, SparseCoder])
 def test_planted_atoms_are_recovered(coder):
     atoms, descriptors = planted(3000, coder.positive)
-    settings = coder().codebook_settings()
+    settings = coder().suited()["codebook"]
     dictionary = Dictionary(
         words=16, steps=30, penalty=settings["lambda"], positive=settings["positive"]
     )

@@ -7,8 +7,8 @@ import pytest
 from mlflow import MlflowClient
 from samples import Faulty, closed_port, distbow, predictions, write_stripes
 
-from distbow import InputError, registry
-from distbow.experiment import recipe, training
+from distbow import InputError
+from distbow.experiment import training
 from distbow.store import usage
 from distbow.store.leases import Lease
 from distbow.store.workspace import Workspace
@@ -57,16 +57,15 @@ def test_damaged_metadata_is_computed_again(run, workspace):
 
 
 @pytest.fixture
-def faulty(monkeypatch, stripes, tmp_path):
+def faulty(stripes, tmp_path):
     """The small job's images with one of another size, on which `Faulty` misbehaves."""
-    monkeypatch.setitem(registry.METHODS["features"], "faulty", "")
-    known = registry.method_class
-    monkeypatch.setattr(
-        recipe, "method_class", lambda s, k: Faulty if k == "faulty" else known(s, k)
-    )
     folder = write_stripes(tmp_path / "images", per_class=2)
     write_stripes(folder, 1, seed=9, angles={"flat": 0}, shape=Faulty.shape)
-    return {"dataset.path": folder, "protocol.train_per_class": 1, "features.kind": "faulty"}
+    return {
+        "dataset.path": folder,
+        "protocol.train_per_class": 1,
+        "features.kind": "samples.Faulty",
+    }
 
 
 def test_a_worker_that_dies_once_changes_nothing(run, faulty, workspace, tmp_path):

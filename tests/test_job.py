@@ -134,9 +134,9 @@ def test_a_huge_sweep_is_refused_before_it_is_expanded():
         load_job(BASE, sweep={"coding.K": range(1000), "classifier.C": range(1000)})
 
 
-@pytest.mark.parametrize("name", shipped_jobs())
+@pytest.mark.parametrize("name", sorted(shipped_jobs().keys() - {"deep"}))  # it has its own tests
 def test_shipped_jobs_are_valid(name):
-    assert load_job(name).configurations
+    assert load_job(name, {"dataset.path": "photos"}).configurations
 
 
 def test_the_key_reference_is_current():

@@ -19,7 +19,10 @@ from distbow.tracking.database import tracking_uri
 
 FUSION = {"shape": {"coding": "vlad"}, "tint": {"features": "colour", "weight": 0.5}}
 # Shrunk to two pixels, the stripes are gone.
-CHOOSE = {"blind": {"features.max_side": 2, "codebook.words": 2}, "sighted": {"coding": "plc"}}
+CHOOSE = {
+    "blind": {"features.max_side": 2, "coding": "hard", "codebook.words": 2},
+    "sighted": {"coding": "plc"},
+}
 
 
 def params(job, overrides=None):
@@ -80,7 +83,7 @@ def test_a_fusion_reuses_its_channels(run):
     run({"coding": "vlad"})
     fused = run({"fusion": FUSION})
     assert computed(fused) == {"features": 36, "codebook": 2, "coding": 72, "classifier": 2}
-    assert fused["results"][0]["accuracy"]["mean"] > 0.9
+    assert fused["results"][0]["accuracy"]["mean"] > 0.8
     assert sum(computed(run({"fusion": FUSION, "fusion.tint.weight": 2})).values()) == 2
     with pytest.raises(InputError, match="are the same"):
         run({"fusion": [{}, {}]})

@@ -82,7 +82,9 @@ class DescriptorClassifier(Classifier):
             crowding = np.maximum(np.quantile(isolation, 0.99) - isolation, 0)
             points[:, -1] = np.rint(np.sqrt(self.setting("hubness") * crowding)).clip(max=255)
         point_labels = labels.astype(np.int32)[owners]
-        self.class_sizes_ = np.bincount(point_labels)
+        self.class_sizes_ = np.bincount(point_labels, minlength=len(self.classes_))
+        if not self.class_sizes_.all():
+            raise InputError("no training image of some class has a descriptor")
         groups = [np.arange(len(points))]
         if self.index_per_class:
             ends = np.cumsum(self.class_sizes_)[:-1]
@@ -118,11 +120,11 @@ class DescriptorClassifier(Classifier):
         return max(2, self.setting("position_weight")) / 254
 
     def _points(self, image: Descriptors, share: float) -> np.ndarray:
-        """The points of about this share of one image's descriptors, and of at least one."""
+        """The points of about this share of one image's descriptors, and of one if it has any."""
         values = image.floats()
         lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
-        if not len(lengths) or not np.isfinite(lengths).all():
-            raise InputError("an image has no descriptors, or some that are not finite")
+        if not np.isfinite(lengths).all():
+            raise InputError("an image has descriptors that are not finite")
         contrasts = np.minimum(lengths / self.typical_length_, 1)
         rows = np.flatnonzero(contrasts >= self.setting("min_contrast"))
         if not len(rows):
@@ -181,7 +183,7 @@ class DescriptorClassifier(Classifier):
             for images in self._batches(X):
                 ends = np.cumsum([len(image) for image in images])[:-1]
                 evidence = np.split(self._evidence(np.concatenate(images)), ends)
-                scores += [part.mean(axis=0, dtype=np.float64) for part in evidence]
+                scores += [part.sum(0, np.float64) / max(len(part), 1) for part in evidence]
         return np.array(scores)
 
     def _batches(self, X: Descriptors) -> Iterator[list[np.ndarray]]:

@@ -64,6 +64,8 @@ def train(
     if as_json:
         print(json.dumps(document))
         return
+    if recipe := document["params"].get("recipe"):
+        print(f"Validation chose the recipe {recipe}.")
     print(f"Saved {output}. In MLflow: {document['model_uri'] or 'not logged'}")
     print(f"Accuracy on images held out for calibration: {percent(document['held_out_accuracy'])}%")
     print("That is a check, not a test: `run` and `evaluate` give figures to quote.")

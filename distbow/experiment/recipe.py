@@ -37,6 +37,10 @@ class Recipe:
     candidates: dict[str, list[Any]]  # classifier parameters to choose by validation
     mirror: bool
 
+    @property
+    def libraries(self) -> list[str]:
+        return sorted({name for channel in self.channels for name in channel.features.libraries})
+
 
 def build_recipes(settings: Settings) -> dict[str, Recipe]:
     """Those under `choose`, or else the job's own, without a name."""

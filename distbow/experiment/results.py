@@ -90,13 +90,15 @@ def run_records(
                     if figure.applies_to(configuration.params)
                 ],
                 "seconds": seconds,
-                "versions": _versions(),
+                "versions": _versions(
+                    *(name for r in configuration.recipes.values() for name in r.libraries)
+                ),
             }
         )
     return records
 
 
 @cache
-def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in _LIBRARIES.split()}
+def _versions(*extra: str) -> dict[str, str]:
+    libraries = {name: version(name) for name in (*_LIBRARIES.split(), *extra)}
     return {"distbow": VERSION, "python": platform.python_version(), **libraries}

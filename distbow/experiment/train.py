@@ -62,7 +62,8 @@ def train_job(
     params |= winner.chosen
     key = content_key("model", contest.key, dataset.classes)
     params_logged = {**params, "dataset.digest": dataset.digest}
-    run_id = log_model(tracker, job.name, key, params_logged, accuracy, output)
+    libraries = winner.training.recipe.libraries
+    run_id = log_model(tracker, job.name, key, params_logged, accuracy, output, libraries)
     return {
         "model": str(output),
         "run_id": run_id,

@@ -35,6 +35,8 @@ class Extractor(TransformerMixin, Method):
     #: Whether `count` is exact, and `describe` so quick that storing its output may not pay.
     recomputable: ClassVar[bool] = False
     uses_gpu: ClassVar[bool] = False
+    #: Packages beyond distbow's own. Runs record their versions, and served models require them.
+    libraries: ClassVar[tuple[str, ...]] = ()
 
     def describe(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and positions, as in `Descriptors`, of a float32 image in [0, 1].

@@ -47,6 +47,7 @@ class DeepPatches(Extractor):
     takes_colour = True
     value_bytes = 2
     uses_gpu = True
+    libraries = ("huggingface-hub", "timm", "torch", "transformers")
 
     def resolved(self) -> Self:
         folder, digest = self._locate()

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,13 @@ _SERVING = (
 
 
 def log_model(
-    tracker: Tracker, name: str, key: str, params: Mapping[str, Any], accuracy: float, file: Path
+    tracker: Tracker,
+    name: str,
+    key: str,
+    params: Mapping[str, Any],
+    accuracy: float,
+    file: Path,
+    libraries: Sequence[str],
 ) -> str | None:
     """The id of the run that holds the model, as its artifact `model`."""
 
@@ -26,14 +32,14 @@ def log_model(
         metrics = {"held_out_accuracy": accuracy}
         run_id = tracker.start_run(experiment, f"model {file.name}", tags, params, metrics, {})
         with tempfile.TemporaryDirectory() as folder:
-            _save_flavour(file, Path(folder) / "model")
+            _save_flavour(file, Path(folder) / "model", [*_SERVING.split(), *libraries])
             tracker.client.log_artifacts(run_id, folder)
         return run_id
 
     return tracker.log_once(name, key, log)
 
 
-def _save_flavour(file: Path, folder: Path) -> None:
+def _save_flavour(file: Path, folder: Path, libraries: Sequence[str]) -> None:
     import mlflow.pyfunc
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
@@ -44,6 +50,6 @@ def _save_flavour(file: Path, folder: Path) -> None:
         loader_module="distbow.model.serving",
         data_path=str(file),
         code_paths=[str(Path(distbow.__file__).parent)],
-        pip_requirements=[f"{library}=={version(library)}" for library in _SERVING.split()],
+        pip_requirements=[f"{library}=={version(library)}" for library in libraries],
         signature=ModelSignature(Schema([ColSpec("binary", "image")])),
     )
