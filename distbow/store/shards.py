@@ -56,6 +56,7 @@ def write_vectors(
     present = np.pad(present, ((0, 0), (0, -present.shape[1] % 8))).view(np.int64)
     counts = np.bitwise_count(present.view(np.uint64)).sum(axis=1, dtype=np.int64)
     raw = vectors.view(np.uint32)
+    arrays: dict[str, np.ndarray]
     if counts.sum() > _DENSE / 2 * vectors.size and not np.bitwise_or.reduce(raw, None) & 0xFFFF:
         arrays = {"vectors": (raw >> 16).astype(np.uint16)}
     elif counts.sum() > _DENSE * vectors.size:

@@ -1,5 +1,6 @@
 """Holds a three-node Ray cluster, and kills or adds a worker node for each line of input."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -9,10 +10,13 @@ from ray.cluster_utils import Cluster
 NODE = {"object_store_memory": 300_000_000}
 
 with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    # The head notes its address here. A job's driver would otherwise join any Ray on the machine.
+    os.environ["RAY_TMPDIR"] = folder
+    Path(folder, "ray").mkdir()
     cluster = Cluster()
     head = {"include_dashboard": True, "dashboard_port": int(sys.argv[1]), "temp_dir": folder}
     cluster.add_node(num_cpus=0, **head, **NODE)
-    # As `ray start` does. Otherwise a job's driver is sent to any Ray on this machine.
+    # As `ray start` does.
     Path(folder, "ray_current_cluster").write_text(cluster.address)
 
     def add_worker():
