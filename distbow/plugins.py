@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -12,8 +13,8 @@ from typing import Any
 
 from distbow.errors import InputError
 
-#: Ray leaves these out when it sends a package, and so does the digest.
-EXCLUDED = ("__pycache__", ".git", ".venv")
+# Ray would leave these out when it sends a package, or obey them and leave out other files.
+_EXCLUDED = ("__pycache__", ".git", ".venv", "venv", ".gitignore", ".rayignore")
 _MOST_BYTES = 100_000_000
 
 #: The top-level modules that the last job named.
@@ -79,6 +80,15 @@ def code_digest(top: str) -> str:
     return _digests[top]
 
 
+def copy_named(folder: Path) -> None:
+    """Lay the named modules' `packages` side by side, as a worker must find them."""
+    for package in {package for top in named for package in packages(top)}:
+        for file in _files(package):
+            copy = folder / file.relative_to(package.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+
+
 def run_checked(digests: dict[str, str], function: Callable[..., Any], *arguments: Any) -> Any:
     """On a worker: one that holds other code must not fill the cache under this code's keys."""
     for top, digest in digests.items():
@@ -113,7 +123,7 @@ def _files(package: Path) -> list[Path]:
     files = sorted(
         file
         for file in package.rglob("*")
-        if file.is_file() and set(EXCLUDED).isdisjoint(file.relative_to(package).parts)
+        if file.is_file() and set(_EXCLUDED).isdisjoint(file.relative_to(package).parts)
     )
     if sum(file.stat().st_size for file in files) > _MOST_BYTES:
         raise InputError(

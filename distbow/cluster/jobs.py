@@ -40,11 +40,11 @@ class JobServer:
             raise InputError(f"Ray's job server at {self.address}: {reason}") from None
 
     def submit(self, name: str, command: str, metadata: Mapping[str, str]) -> None:
-        with self._explained():
+        with self._explained(), runtime_environment() as environment:
             self._client.submit_job(
                 entrypoint=command,
                 submission_id=name,
-                runtime_env=runtime_environment(),
+                runtime_env=environment,
                 metadata=dict(metadata),
             )
 
@@ -60,7 +60,7 @@ class JobServer:
         """Copy the job's log to stderr until the job ends."""
         copied, ended = 0, False
         while not ended:
-            time.sleep(1)
+            time.sleep(0.5)
             ended = self.details(name).status.is_terminal()
             log = self.log(name)
             print(log[copied:], end="", file=sys.stderr, flush=True)

@@ -4,8 +4,10 @@ import logging
 import os
 import socket
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -21,11 +23,17 @@ T = TypeVar("T")
 _RESOURCES_SECONDS = 5  # how long a reading of a cluster's size stands; it may be autoscaling
 
 
-def runtime_environment() -> dict[str, Any]:
+@contextmanager
+def runtime_environment() -> Iterator[dict[str, Any]]:
     """Makes a cluster run this very copy of distbow and of the user's methods. No credentials."""
-    own = [package for name in sorted(plugins.named) for package in plugins.packages(name)]
-    modules = list(map(str, dict.fromkeys([Path(__file__).parents[1], *own])))
-    return {"py_modules": modules, "excludes": [*plugins.EXCLUDED], "env_vars": WORKER_VARIABLES}
+    with tempfile.TemporaryDirectory() as own:
+        plugins.copy_named(Path(own))
+        yield {
+            "py_modules": [str(Path(__file__).parents[1])],
+            "excludes": ["__pycache__"],
+            "env_vars": WORKER_VARIABLES,
+            **({"working_dir": own} if plugins.named else {}),
+        }
 
 
 def in_ray_job() -> bool:
@@ -162,8 +170,8 @@ def _join(address: str) -> None:
         if address != "auto":  # Ray itself would keep trying for minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        environment = None if in_ray_job() else runtime_environment()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, runtime_env=environment)
+        with nullcontext() if in_ray_job() else runtime_environment() as code:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, runtime_env=code)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"cannot join Ray at {address}: {error}") from None
 

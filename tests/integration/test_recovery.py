@@ -95,7 +95,7 @@ def test_the_disk_fills(environment, images, settings, undisturbed, tmp_path):
         (tmp_path / "filler").unlink()
         assert finish(start(*job))[0]["stages"]["features"]["cached"] > 0
         assert predictions(workspace) == undisturbed
-        refused = distbow("plan", *job, "codebook.kind=gmm", "coding=fisher")
+        refused = distbow("plan", *job, "coding=fisher", "codebook.words=512")
         assert (refused.returncode, "of disk" in refused.stderr) == (2, True)
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
