@@ -15,9 +15,17 @@ import psutil
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 SCENE15 = SHARED / "data" / "scene15"
+BASELINE = SHARED / "peer" / "baseline.py"
 
 # The OpenBLAS inside faiss and SPAMS can fall back to a very old kernel, which would flatter us.
 CORE = "SkylakeX" if "avx512f" in Path("/proc/cpuinfo").read_text() else "Haswell"
+if os.environ.get("AVX2_ONLY"):
+    CORE = "Haswell"
+    os.environ.update(
+        NUMBA_CPU_NAME="haswell",
+        NUMBA_CPU_FEATURES="+avx2,+fma,+bmi,+popcnt",
+        FAISS_SIMD_LEVEL="AVX2",
+    )
 os.environ["OPENBLAS_CORETYPE"] = CORE
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
@@ -70,7 +78,8 @@ def show(name: str, **figures: Any) -> None:
     print(json.dumps({"benchmark": name, **rounded}), flush=True)
 
 
-def run_named(benchmarks: dict[str, Callable[[], None]]) -> None:
+def run_named(*benchmarks: Callable[[], None]) -> None:
     """Those named on the command line, or all."""
-    for name in sys.argv[1:] or benchmarks:
-        benchmarks[name]()
+    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

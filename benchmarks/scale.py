@@ -1,17 +1,15 @@
 """How time and memory grow: python benchmarks/scale.py [NAME...]
 
-The images are seeded crops of Scene-15, so the accuracies mean nothing. Needs 10 GB of disk.
+Needs 10 GB of disk.
 """
 
 from measure import SCENE15, best_of, distbow, run_named, show
 
 # isort: split
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cv2
-import numpy as np
+from pictures import write_crops
 
 from distbow.cluster.session import Cluster
 from distbow.data.dataset import load_dataset
@@ -19,24 +17,6 @@ from distbow.data.spec import DatasetSpec
 from distbow.experiment.job import load_job
 from distbow.experiment.runner import run_job
 from distbow.store.workspace import Workspace
-
-FILES = sorted(SCENE15.glob("*/*/*.jpg"))
-
-
-def write_crops(folder: Path, count: int, side: int, n_classes: int = 0) -> Path:
-    """Classes are the scenes, or else `n_classes` runs of neighbouring source images."""
-
-    def crop(source: int) -> None:
-        image, rng = cv2.imread(str(FILES[source]), 0), np.random.default_rng(source)
-        name = f"{source * n_classes // len(FILES)}" if n_classes else FILES[source].parent.name
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        for number in range(source, count, len(FILES)):
-            y, x = rng.integers(np.array(image.shape) - side + 1)
-            cv2.imwrite(str(folder / name / f"{number}.jpg"), image[y : y + side, x : x + side])
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(crop, range(len(FILES))))
-    return folder
 
 
 def cores() -> None:
@@ -75,7 +55,7 @@ def growth() -> None:
         )
 
 
-def caltech256_shape() -> None:
+def caltech256() -> None:
     """The final fit is the peak. Its parameters are given, as choosing them only repeats it."""
     recipe = ["coding.kind=nnsc", "codebook.words=2048", "protocol.train_per_class=30"]
     recipe += ["classifier={kind: lrsd_cr, beta: 0.015, eta: 0.0004, gamma: 0.3, alpha: 0.5}"]
@@ -87,4 +67,4 @@ def caltech256_shape() -> None:
 
 
 if __name__ == "__main__":
-    run_named({"cores": cores, "growth": growth, "caltech256": caltech256_shape})
+    run_named(cores, growth, caltech256)
