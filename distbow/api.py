@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from distbow.cluster.session import Cluster
-from distbow.experiment.job import JobSource, load_job
-from distbow.experiment.runner import run_job
 from distbow.store.workspace import DEFAULT, Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from distbow.experiment.job import JobSource
 
 
 def run(
-    job: JobSource,
+    job: "JobSource",
     overrides: Mapping[str, Any] | None = None,
     *,
     sweep: Mapping[str, Sequence[Any]] | None = None,
@@ -21,14 +22,22 @@ def run(
     cpus: int | None = None,
     address: str | None = None,
     progress: bool = True,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Run a job, on the caller's Ray if there is one, and return one row a configuration.
 
     `job` is what the command line takes, or a mapping of sections. `overrides` and `sweep` have
     dotted keys. The frame's `attrs["document"]` is all that `distbow run --json` prints.
     """
+    opened = Workspace(workspace)
     with Cluster(cpus, address) as cluster:
-        document = run_job(load_job(job, overrides, sweep), Workspace(workspace), cluster, progress)
+        if not opened.exists:
+            cluster.start()  # nothing can be cached, so let Ray boot during the imports
+        import pandas as pd
+
+        from distbow.experiment.job import load_job
+        from distbow.experiment.runner import run_job
+
+        document = run_job(load_job(job, overrides, sweep), opened, cluster, progress)
     frame = pd.DataFrame(
         {
             **result["differs"],

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from joblib import parallel_config
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics.pairwise import chi2_kernel, rbf_kernel
 from sklearn.svm import LinearSVC
@@ -122,3 +123,12 @@ def test_a_gram_matrix_from_parts_gives_the_same_scores(classifier, monkeypatch)
     expected = classifier.fit(X, y).class_scores(X)
     monkeypatch.setattr(gram, "MEMORY_BYTES", 4 * 40 * 22)
     np.testing.assert_allclose(classifier.fit(Slices(X), y).class_scores(X), expected, atol=1e-4)
+
+
+def test_a_gram_matrix_in_tiles_is_the_same_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(gram, "_TILE", 16)
+    X = np.random.default_rng(0).normal(size=(50, 300)).astype(np.float32)
+    alone = gram.linear_gram(X)
+    np.testing.assert_allclose(alone, X.astype(float) @ X.T, atol=1e-3)
+    with parallel_config("threading", n_jobs=3):
+        assert np.array_equal(gram.linear_gram(X), alone)

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from distbow.classifiers.base import Classifier
 from distbow.classifiers.decomposed import DecomposedClassifier, check_distinct
+from distbow.classifiers.gram import linear_gram
 from distbow.method import Memo, remember
 
 Gamma = Annotated[
@@ -112,7 +113,7 @@ class CRC(Collaborative):
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
         check_distinct(X)
         self.atoms_ = remember(memo, "crc atoms", lambda: X[None])
-        gram = remember(memo, "gram", lambda: X @ X.T)
+        gram = remember(memo, "gram", lambda: linear_gram(X))
         self._adopt(remember(memo, "crc", lambda: self._factor(X, labels, gram[None])))
 
     def _score(self, X: np.ndarray, memo: Memo) -> np.ndarray:
@@ -156,7 +157,7 @@ class LowRankCollaborative(DecomposedClassifier, Collaborative):
         self.atoms_ = self._decompose(X, labels, memo)
 
         def factor() -> dict[str, Any]:
-            return self._factor(X, labels, np.array([part @ part.T for part in self.atoms_]))
+            return self._factor(X, labels, np.array(list(map(linear_gram, self.atoms_))))
 
         self._adopt(remember(memo, (self.decomposer().memo_key, "factors"), factor))
 

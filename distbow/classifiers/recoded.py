@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from distbow.classifiers.decomposed import DecomposedClassifier
+from distbow.classifiers.gram import linear_gram
 from distbow.classifiers.svm import Cost, solve_svms
 from distbow.coding.local import LLC
 from distbow.method import Memo, remember
@@ -42,7 +43,7 @@ class LowRankRecodedSVM(DecomposedClassifier):
 
         def correlate() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             atoms = self.atoms_.reshape(-1, X.shape[1])
-            gram = atoms @ atoms.T
+            gram = linear_gram(atoms)
             norms = np.sqrt(gram.diagonal())
             scales = _inverse(norms * (norms > _ROUNDING * norms.max()))
             gram *= scales

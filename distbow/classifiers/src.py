@@ -8,6 +8,7 @@ import scipy.sparse
 from pydantic import Field
 
 from distbow.classifiers.base import Classifier
+from distbow.classifiers.gram import linear_gram
 from distbow.kernels.lasso import solve_on_gram
 from distbow.method import Memo, remember
 
@@ -35,7 +36,7 @@ class SRC(Classifier):
     ] = 0.03
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
-        gram = remember(memo, "gram", lambda: X @ X.T)
+        gram = remember(memo, "gram", lambda: linear_gram(X))
         self.vectors_, self.vector_labels_ = X, labels
         self.scales_ = _inverse(np.sqrt(gram.diagonal()))
         self.gram_ = gram * np.outer(self.scales_, self.scales_)

@@ -13,6 +13,7 @@ from distbow.errors import InputError
 from distbow.store.workspace import DEFAULT, Workspace
 
 if TYPE_CHECKING:
+    from distbow.experiment.job import Job
     from distbow.model.classifier import BagOfWordsClassifier
 
 ModelArgument = Annotated[
@@ -40,27 +41,14 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit a model to all of a job's labelled images."""
-    from distbow.cli.tables import command_name, percent
-    from distbow.experiment.job import JobSource, load_job
-    from distbow.experiment.jobfile import parse_overrides, read_job
-    from distbow.experiment.train import job_of_run, train_job
-
-    opened, items = Workspace(workspace), overrides or []
-    source: JobSource
-    if from_run:
-        source = job_of_run(opened, from_run)
-        if job and "=" in job and not Path(job).exists():
-            items = [job, *items]
-        elif job:
-            source = {**source, "dataset": read_job(job).get("dataset")}
-    elif job:
-        source = job
-    else:
-        raise InputError("give a JOB, such as a folder of images, or --from-run ID")
+    opened = Workspace(workspace)
     with open_cluster(cpus, address) as cluster:
-        document = train_job(
-            load_job(source, parse_overrides(items)), output, opened, cluster, True
-        )
+        cluster.start()  # Ray boots during the imports
+        from distbow.cli.tables import command_name, percent
+        from distbow.experiment.train import train_job
+
+        loaded = _job_to_train(job, overrides or [], from_run, opened)
+        document = train_job(loaded, output, opened, cluster, True)
     if as_json:
         print(json.dumps(document))
         return
@@ -72,6 +60,25 @@ def train(
     if not document["converged"]:
         print("Warning: the classifier's solver did not converge.")
     print(f"\nClassify images:  {command_name()} predict {shlex.quote(str(output))} PATH...")
+
+
+def _job_to_train(
+    job: str | None, items: list[str], from_run: str | None, workspace: Workspace
+) -> "Job":
+    from distbow.experiment.job import load_job
+    from distbow.experiment.jobfile import parse_overrides, read_job
+    from distbow.experiment.train import job_of_run
+
+    if not from_run:
+        if not job:
+            raise InputError("give a JOB, such as a folder of images, or --from-run ID")
+        return load_job(job, parse_overrides(items))
+    source = job_of_run(workspace, from_run)
+    if job and "=" in job and not Path(job).exists():
+        items = [job, *items]
+    elif job:
+        source = {**source, "dataset": read_job(job).get("dataset")}
+    return load_job(source, parse_overrides(items))
 
 
 def predict(

@@ -7,7 +7,11 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+HOME_VARIABLE = "DISTBOW_USER_HOME"  # for workers, which may need the credentials there
+_READY_SECONDS = 30
 
 _QUIET_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -18,8 +22,8 @@ _QUIET_RAY = {
     "RAY_AUTH_MODE": "token",
 }
 _LEAN_SERVICES = {
-    "RAY_enable_worker_prestart": "0",  # those workers would lack the job's environment
-    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_worker_prestart": "1",
+    "RAY_preload_python_modules": "distbow.cluster.worker",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_local_fs_capacity_threshold": "1",  # or a disk with 50 GB free of 1 TB counts as full
@@ -36,7 +40,8 @@ WORKER_VARIABLES = {
 
 
 def _imports() -> str:
-    return os.pathsep.join(map(os.path.abspath, sys.path))
+    """Without the folder that importing Ray adds."""
+    return os.pathsep.join(str(Path(p).absolute()) for p in sys.path if "thirdparty_files" not in p)
 
 
 class EmbeddedRay:
@@ -48,8 +53,14 @@ class EmbeddedRay:
         # Ray probes cloud metadata addresses unless its HOME holds this file.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         self._settings = {**_QUIET_RAY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        self._cpus = cpus
         self._replaced: dict[str, str | None] = {}
-        private = {"HOME": str(folder), "PYTHONPATH": _imports()}  # a new HOME would hide ~/.local
+        self._imports = _imports()  # a new HOME would hide ~/.local
+        private = {
+            "HOME": str(folder),
+            HOME_VARIABLE: str(Path.home()),
+            "PYTHONPATH": self._imports,
+        }
         self._head = subprocess.Popen(
             [sys.executable, "-P", "-m", "distbow.cluster.head", *map(str, (folder, cpus, memory))],
             env={**os.environ, **self._settings, **_LEAN_SERVICES, **WORKER_VARIABLES, **private},
@@ -79,15 +90,21 @@ class EmbeddedRay:
             ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV,
         )
         ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+        # A job that adds a folder of methods needs new workers, in place of those that are ready.
+        added = {"env_vars": {"PYTHONPATH": _imports()}} if _imports() != self._imports else None
         # Workers import from the current folder, where a user's `sparse/` would pass for a library.
-        variables = {"HOME": str(Path.home()), "PYTHONPATH": _imports()}  # a job may add a folder
         with contextlib.chdir(self._folder):
             ray.init(
                 address=reply.split()[1],
                 logging_level=logging.ERROR,
                 log_to_driver=False,
-                runtime_env={"env_vars": variables},
+                runtime_env=added,
             )
+        # A task that finds the workers still importing would make Ray start as many again.
+        deadline = time.monotonic() + _READY_SECONDS
+        while len(list(self._folder.glob("*.ready"))) < self._cpus and time.monotonic() < deadline:
+            time.sleep(0.02)
+        time.sleep(0.02)
 
     def stop(self) -> None:
         try:

@@ -37,18 +37,23 @@ def _is_alive(process: psutil.Process) -> bool:
 
 def _start(folder: Path, cpus: int, memory: int) -> None:
     try:
-        import ray
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
 
-        context = ray.init(
-            address="local",
+        class LeanNode(Node):
+            def start_api_server(self, **_: object) -> None:
+                """`ray.init` runs it even without a dashboard, only to report usage."""
+
+        parameters = RayParams(
             num_cpus=cpus,
             object_store_memory=min(cpus * _STORE_BYTES, memory // 5, _MOST_STORE_BYTES),
-            _memory=min(cpus * _FIT_BYTES, memory // 2),
-            include_dashboard=False,
-            log_to_driver=False,
-            _temp_dir=str(folder),
+            memory=min(cpus * _FIT_BYTES, memory // 2),
+            temp_dir=str(folder),
+            no_monitor=True,
+            include_log_monitor=False,
         )
-        reply = f"address {context.address_info['gcs_address']}"
+        node = LeanNode(parameters, head=True, shutdown_at_exit=False, spawn_reaper=False)
+        reply = f"address {node.gcs_address}"
     except Exception:
         reply = f"failed {traceback.format_exc()!r}"
     print(reply, flush=True)

@@ -100,6 +100,14 @@ class Cluster:
         sizes = (node["Resources"] for node in self.nodes())
         return max((s["memory"] + s["object_store_memory"] for s in sizes), default=float("inf"))
 
+    def share(self, memory: int, n_tasks: int) -> int:
+        """The cores that each of these tasks has to itself, when they are few or fill a node."""
+        sizes = [node["Resources"] for node in self.nodes()]
+        shares = (
+            min(s["CPU"], max(self.cpus / n_tasks, s["CPU"] * memory / s["memory"])) for s in sizes
+        )
+        return max(1, int(min(shares, default=1)))
+
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """`options` are Ray's. A task that needs a whole node's `memory` gets that node alone."""
         self.connect()  # or Ray would start a default instance of its own

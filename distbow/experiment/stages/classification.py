@@ -60,7 +60,9 @@ def run_trials(context: Context, trials: Sequence[Trial], stage: str) -> list[Ou
             groups[trial.data, trial.shared][trial.id] = trial
     if groups:
         with context.stage(stage, sum(map(len, groups.values()))) as advance:
-            submitted = (_submit(context, list(group.values()), final) for group in groups.values())
+            submitted = (
+                _submit(context, [*g.values()], final, len(groups)) for g in groups.values()
+            )
             for group, results in context.cluster.completed(submitted, 1):
                 table = context.collection("predictions", stage, *group[0].data)
                 entry = _store(table, group, *chain(*results))
@@ -92,9 +94,12 @@ def _indexes(context: Context, trials: Sequence[Trial], stage: str) -> dict[Any,
     }
 
 
-def _submit(context: Context, group: list[Trial], final: bool) -> tuple[list[Trial], list[Any]]:
+def _submit(
+    context: Context, group: list[Trial], final: bool, n_fits: int
+) -> tuple[list[Trial], list[Any]]:
     source, fit, scored = group[0].data
-    fitting = Fitting.prepare(context, source, fit, [trial.classifier for trial in group], final)
+    models = [trial.classifier for trial in group]
+    fitting = Fitting.prepare(context, source, fit, models, final, n_fits)
     cluster = context.cluster
     batches = list(_batches(source, context.pieces(source, scored), len(scored), cluster.cpus))
     # A decomposed model is twice the training set: scoring beside it spares a copy.

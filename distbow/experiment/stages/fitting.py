@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from joblib import parallel_config
 
 from distbow.classifiers.base import Classifier, StreamedVectors
 from distbow.cluster.session import get
@@ -31,6 +32,7 @@ class Fitting:
     models: list[Classifier]
     parts: list[Any]  # Ray's references, by class
     bytes: int
+    threads: int
 
     @classmethod
     def prepare(
@@ -40,6 +42,7 @@ class Fitting:
         images: LabelledImages,
         models: list[Classifier],
         final: bool,
+        n_fits: int = 1,
     ) -> Self:
         """Validation has many decompositions, and each is quickest inside its own task."""
         parts = []
@@ -48,7 +51,8 @@ class Fitting:
 
             parts = decompose(context, source, images, decomposer)
         pieces = context.pieces(source, images)
-        return cls(pieces, images.labels, models, parts, fit_bytes(source, images, models[0]))
+        size = fit_bytes(source, images, models[0])
+        return cls(pieces, images.labels, models, parts, size, context.cluster.share(size, n_fits))
 
     def run(self) -> Fitted:
         start, first = time.perf_counter(), self.models[0]
@@ -69,7 +73,8 @@ class Fitting:
         memo: Memo = {}
         if self.parts:
             memo[first.decomposer().memo_key] = (get([part])[0] for part in self.parts)
-        fitted = [model.fit(images, self.labels, memo=memo) for model in self.models]
+        with parallel_config("threading", n_jobs=self.threads):
+            fitted = [model.fit(images, self.labels, memo=memo) for model in self.models]
         return Fitted(fitted, time.perf_counter() - start)
 
 
