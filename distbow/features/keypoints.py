@@ -33,7 +33,7 @@ class KeypointSift(Extractor):
             return np.empty((0, 128), np.uint8), np.empty((0, 2), np.float32)
         if self.root:
             values = 512 * np.sqrt(values / np.maximum(values.sum(axis=1, keepdims=True), 1))
-        places = np.array([point.pt for point in points]) + 0.5
-        order = np.lexsort((*values.T, *places.T))  # OpenCV's own order varies with its threads
-        positions = (places / image.shape[::-1]).astype(np.float32)
+        frames = np.array([(*point.pt, point.size, point.angle) for point in points])
+        order = np.lexsort(frames.T)  # OpenCV's own order varies with its threads
+        positions = ((frames[:, :2] + 0.5) / image.shape[::-1]).astype(np.float32)
         return np.rint(values.clip(0, 255)).astype(np.uint8)[order], positions[order]

@@ -9,6 +9,7 @@ from pydantic import Field
 from distbow.executor import Executor, Handle
 from distbow.method import Method
 
+_PART = 1024  # rows
 _LEAST_VARIANCE = 1e-4  # as a share of the largest, so that whitening does not blow up rounding
 
 
@@ -67,9 +68,13 @@ Moments = tuple[int, np.ndarray, np.ndarray]  # count, mean, and scatter about t
 
 
 def _moments(block: np.ndarray) -> Moments:
-    mean = block.mean(axis=0, dtype=np.float64)
-    centred = block - mean.astype(np.float32)
-    return len(block), mean, (centred.T @ centred).astype(np.float64)
+    """Summed about a rough mean, for precision, and a part at a time, to stay in cache."""
+    rough, sums, scatter = block[:_PART].mean(axis=0), np.zeros(1), np.zeros(1)
+    for start in range(0, len(block), _PART):
+        part = block[start : start + _PART] - rough
+        sums, scatter = sums + np.ones(len(part), np.float32) @ part, scatter + part.T @ part
+    shift = sums / len(block)
+    return len(block), rough + shift, scatter - np.outer(sums, shift)
 
 
 def _axes(n_components: int | None, whiten: bool, *moments: Moments) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import sqlite3
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -34,6 +35,22 @@ def prepare_database(workspace: Workspace) -> None:
         if not database.exists():
             _create(database)
         _follow_move(database, artifact_root(workspace))
+
+
+@contextmanager
+def one_transaction(client: Any) -> Iterator[None]:
+    """MLflow commits several times a run, and each commit to SQLite waits for the disk."""
+    from mlflow.store.db.utils import _get_managed_session_maker
+    from sqlalchemy.orm import sessionmaker
+
+    store = client._tracking_client.store
+    usual = store.ManagedSessionMaker
+    with store.engine.begin() as connection:
+        store.ManagedSessionMaker = _get_managed_session_maker(sessionmaker(connection), "sqlite")
+        try:
+            yield
+        finally:
+            store.ManagedSessionMaker = usual
 
 
 def latest_experiment(workspace: Workspace) -> int:

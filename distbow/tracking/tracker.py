@@ -17,7 +17,13 @@ import yaml
 from distbow.locations import redact
 from distbow.store.keys import content_key
 from distbow.store.workspace import Workspace
-from distbow.tracking.database import artifact_root, prepare_database, tracking_lock, tracking_uri
+from distbow.tracking.database import (
+    artifact_root,
+    one_transaction,
+    prepare_database,
+    tracking_lock,
+    tracking_uri,
+)
 
 T = TypeVar("T")
 
@@ -85,8 +91,9 @@ class Tracker:
                 experiment = self.experiment(name)
                 logged = self._finished_runs(experiment, loggers)
                 for key in [key for key in loggers if key not in logged]:
-                    run_id = loggers[key](experiment, {_KEY: key})
-                    client.set_terminated(run_id)
+                    with contextlib.nullcontext() if self._server else one_transaction(client):
+                        run_id = loggers[key](experiment, {_KEY: key})
+                        client.set_terminated(run_id)
                     logged[key] = run_id
         except Exception as error:
             if not self._server:
