@@ -156,7 +156,7 @@ def load_job(
         points.append(settings)
     _drop_keys_of_other_kinds(points)
     if "dataset" not in points[0]:
-        raise InputError("the job names no images: add `dataset: {path: FOLDER}`")
+        raise InputError("the job names no images: add dataset.path=FOLDER")
     if any(point["dataset"] != points[0]["dataset"] for point in points):
         raise InputError("a job has one data set: `dataset` cannot be swept")
     dataset = validate(DatasetSpec, points[0]["dataset"], "dataset")

@@ -84,7 +84,9 @@ def read_job(job: str | Path) -> dict[str, Any]:
 
 def parse_overrides(items: Iterable[str]) -> dict[str, Any]:
     """`KEY=VALUE` items, where a value is YAML. A path is taken as typed."""
-    pairs = [_split_item(item, "KEY=VALUE, such as coding.K=10") for item in items]
+    pairs = [
+        _split_item(item, "KEY=VALUE, such as coding.K=10 or dataset.path=FOLDER") for item in items
+    ]
     return {k: v if k in ("dataset.path", "dataset.groups") else parse_yaml(v, k) for k, v in pairs}
 
 
