@@ -1,5 +1,5 @@
 # Paper 2, Fig. 4: the weight alpha, on Caltech-101
-# Beta, eta and gamma are chosen by validation for each alpha.
+# Validation chooses one decomposition for all alphas, and gamma for each.
 dataset: {name: caltech101}
 protocol: {train_per_class: 30, splits: 5}
 coding: nnsc

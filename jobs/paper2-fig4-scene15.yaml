@@ -1,5 +1,5 @@
 # Paper 2, Fig. 4: the weight alpha, on Scene-15
-# Beta, eta and gamma are chosen by validation for each alpha.
+# Validation chooses one decomposition for all alphas, and gamma for each.
 dataset: {name: scene15}
 protocol: {train_per_class: 100, splits: 5}
 coding: nnsc

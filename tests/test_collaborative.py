@@ -169,3 +169,11 @@ def test_a_blank_image_joins_the_class_that_has_blank_images(make):
     X, y = vectors((4, 4, 4))
     X[y == 1] = 0
     assert (make().fit(X, y).predict(X) == y).all()
+
+
+def test_the_chosen_decomposition_does_not_depend_on_alpha():
+    X, y = np.random.default_rng(0).random((36, 60)) ** 4, np.arange(36) % 3
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    chosen = [LowRankCollaborative(alpha=alpha).fit(X, y).chosen_ for alpha in (None, 0, 0.5, 1)]
+    assert len({(setting["beta"], setting["eta"]) for setting in chosen}) == 1
+    assert all("alpha" not in setting for setting in chosen[1:])

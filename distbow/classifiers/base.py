@@ -81,6 +81,12 @@ class Classifier(ClassifierMixin, Method):
         options = {**unset, **(given or {})}
         return [dict(zip(options, v, strict=True)) for v in itertools.product(*options.values())]
 
+    def scouts(
+        self, n_features: int, labels: np.ndarray, given: Mapping[str, Sequence[Any]] | None = None
+    ) -> list[dict[str, Any]]:
+        """Settings that are tried first: `grid` then keeps those that share the best one's work."""
+        return []
+
     def fit(
         self, X: Any, y: Any, groups: Any = None, memo: Memo | None = None, folds: Any = None
     ) -> Self:
@@ -113,13 +119,22 @@ class Classifier(ClassifierMixin, Method):
             return grid[0]
         folds = folds or validation_folds(labels, groups, FOLDS, 0)
         truth = [labels[held_out] for _, held_out in folds]
-        predictions = [self._try(grid, X[fit], labels[fit], X[held_out]) for fit, held_out in folds]
-        return grid[best_setting(truth, predictions)[0]]
+
+        def best(settings: list[dict[str, Any]]) -> dict[str, Any]:
+            tried = [self._try(settings, X[fit], labels[fit], X[held]) for fit, held in folds]
+            return settings[best_setting(truth, tried)[0]]
+
+        if scouts := self.scouts(self.n_features_in_, labels):
+            shared = self._with(best(scouts)).shares_with()
+            grid = [setting for setting in grid if self._with(setting).shares_with() == shared]
+        return best(grid)
+
+    def _with(self, setting: dict[str, Any]) -> Self:
+        return clone(self).set_params(**setting)
 
     def _try(self, grid: list[dict[str, Any]], X: Any, labels: np.ndarray, held_out: Any) -> Any:
         predictions = []
-        models = (clone(self).set_params(**setting) for setting in grid)
-        for _, together in itertools.groupby(models, Classifier.shares_with):
+        for _, together in itertools.groupby(map(self._with, grid), Classifier.shares_with):
             fit_memo: Memo = {}
             score_memo: Memo = {}
             for model in together:

@@ -1,6 +1,6 @@
 """Collaborative representation: ridge regression of a vector on all classes' atoms at once."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -152,6 +152,18 @@ class LowRankCollaborative(DecomposedClassifier, Collaborative):
             "gamma": [0.3, 0.5, 0.2, 1.0, 0.1, 3.0, 0.03, 3e-3],
             "alpha": [tenths / 10 for tenths in (5, 6, 4, 7, 3, 8, 2, 9, 1, 10, 0)],
         }
+
+    def scouts(
+        self, n_features: int, labels: np.ndarray, given: Mapping[str, Sequence[Any]] | None = None
+    ) -> list[dict[str, Any]]:
+        """An unset beta or eta is chosen as if alpha and gamma were unset too.
+
+        So every point of a sweep of those two meets the same decomposition.
+        """
+        listed = {"beta", "eta"} & set(given or ())
+        if listed or None not in (self.beta, self.eta) or (self.alpha, self.gamma) == (None, None):
+            return []
+        return self._with({"alpha": None, "gamma": None}).grid(n_features, labels, given)
 
     def _fit(self, X: np.ndarray, labels: np.ndarray, memo: Memo) -> None:
         self.atoms_ = self._decompose(X, labels, memo)

@@ -247,6 +247,12 @@ class Training(Node):
     def options(self, name: str) -> list["Option"]:
         return [Option(name, self, setting) for setting in self.grid]
 
+    @cached_property
+    def scouts(self) -> list["Option"]:
+        recipe = self.recipe
+        settings = recipe.classifier.scouts(self.source.length, self.fit.labels, recipe.candidates)
+        return [Option("", self, setting) for setting in settings]
+
 
 @dataclass(frozen=True, eq=False)
 class Option:

@@ -8,7 +8,7 @@ from distbow.experiment.context import Context
 from distbow.experiment.graph import Contest, Features, Option, Training
 from distbow.experiment.plan import Demand, Images, check_room, plan_work
 from distbow.experiment.reach import check_own_code, nodes_see, sample_of, upload
-from distbow.experiment.stages.classification import Trial, run_trials
+from distbow.experiment.stages.classification import Outcome, Trial, run_trials
 from distbow.experiment.stages.codebooks import learn_codebooks
 from distbow.experiment.stages.coding import code
 from distbow.experiment.stages.features import extract
@@ -44,13 +44,16 @@ def _reachable(context: Context, missing: dict[Features, Images]) -> dict[Featur
     }
 
 
+def _tried(contest: Contest) -> list[Option]:
+    scouts = [scout for training in contest.trainings.values() for scout in training.scouts]
+    return [*contest.options, *scouts] if contest.options[1:] else []
+
+
 def validation_trials(contest: Contest) -> list[Trial]:
     """By option, then by fold."""
-    if len(contest.options) == 1:
-        return []
     return [
         Trial(option.training.source, *fold, option.classifier)
-        for option in contest.options
+        for option in _tried(contest)
         for fold in option.training.folds
     ]
 
@@ -58,24 +61,37 @@ def validation_trials(contest: Contest) -> list[Trial]:
 def choose(context: Context, contests: Sequence[Contest]) -> list[Choice]:
     trials = [trial for contest in contests for trial in validation_trials(contest)]
     outcomes = iter(run_trials(context, trials, "validation"))
-    choices = []
-    for contest in contests:
-        options = contest.options
-        if len(options) == 1:
-            choices.append(Choice(options[0], []))
-            continue
-        truth = [held_out.labels for _, held_out in options[0].training.folds]
-        tried = [[next(outcomes) for _ in truth] for _ in options]
-        best, accuracies = best_setting(
-            truth, [[outcome.predicted for outcome in fold] for fold in zip(*tried, strict=True)]
-        )
-        validation = [
-            {
-                **option.chosen,
-                "accuracy": accuracy,
-                "converged": all(outcome.report["converged"] for outcome in folds),
-            }
-            for option, accuracy, folds in zip(options, accuracies, tried, strict=True)
-        ]
-        choices.append(Choice(options[best], validation))
-    return choices
+    return [
+        _choose(contest, {o: [next(outcomes) for _ in o.training.folds] for o in _tried(contest)})
+        for contest in contests
+    ]
+
+
+def _choose(contest: Contest, outcomes: dict[Option, list[Outcome]]) -> Choice:
+    options = contest.options
+    if not outcomes:
+        return Choice(options[0], [])
+    truth = [held_out.labels for _, held_out in options[0].training.folds]
+
+    def rank(among: list[Option]) -> tuple[int, list[float]]:
+        folds = zip(*(outcomes[option] for option in among), strict=True)
+        return best_setting(truth, [[outcome.predicted for outcome in fold] for fold in folds])
+
+    for training in contest.trainings.values():
+        if scouts := training.scouts:
+            shared = scouts[rank(scouts)[0]].classifier.shares_with()
+            options = [
+                o
+                for o in options
+                if o.training is not training or o.classifier.shares_with() == shared
+            ]
+    best, accuracies = rank(options)
+    validation = [
+        {
+            **option.chosen,
+            "accuracy": accuracy,
+            "converged": all(outcome.report["converged"] for outcome in outcomes[option]),
+        }
+        for option, accuracy in zip(options, accuracies, strict=True)
+    ]
+    return Choice(options[best], validation)
