@@ -17,6 +17,7 @@ from distbow.experiment.nesting import (
     CHANNEL_SECTIONS,
     RECIPE_SECTIONS,
     Settings,
+    change_part,
     named_parts,
     shipped_recipe,
 )
@@ -202,6 +203,9 @@ def _assign(settings: Settings, key: str, value: Any) -> None:
             value = {"path" if name == "dataset" else "kind": value}
         settings[name] = copy.deepcopy(as_mapping(value, name))
         return
+    if name in ("choose", "fusion"):
+        settings[name] = change_part(settings.get(name), name, ".".join(path), value)
+        return
     holder = settings.setdefault(name, {})
     for part in path[:-1]:
         holder[part] = as_mapping(holder.get(part), f"{name}.{part}")
@@ -263,7 +267,8 @@ def _forget_suited_codebook(settings: Settings) -> None:
 def _drop_keys_of_other_kinds(points: list[Settings]) -> None:
     """In a sweep over kinds, a key applies to those that take it, and some kind must."""
     for name in ("features", "coding", "classifier"):
-        plain = [point for point in points if not point.get("choose") and not point.get("fusion")]
+        nesting = ("choose",) if name == "classifier" else ("choose", "fusion")
+        plain = [point for point in points if not any(map(point.get, nesting))]
         sections = [point[name] for point in plain if name in point]
         own = [section_keys(name, section) for section in sections]
         used = {

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from distbow.errors import InputError
@@ -11,6 +12,7 @@ from distbow.schema import Section, as_mapping, suggestion
 
 CHANNEL_SECTIONS = ("features", "projection", "codebook", "coding", "pooling")
 RECIPE_SECTIONS = (*CHANNEL_SECTIONS, "fusion", "augment", "classifier")
+_NESTING = ("choose", "fusion")
 
 Settings = dict[str, Section]
 _Layer = tuple[str, Settings]  # the prefix of its keys in the job, and its sections
@@ -36,24 +38,53 @@ def named_parts(value: Any, what: str) -> dict[str, Settings]:
         if part is not None:  # null removes an entry
             given = as_mapping({"like": part} if isinstance(part, str) else part, f"{what}.{name}")
             like = given.pop("like", None)
-            parts[name] = _overlay(shipped_recipe(str(like)) if like else {}, given)
+            base = shipped_recipe(str(like)) if like else {}
+            if "choose" in base:
+                raise InputError(f"{what}.{name}: the job {like} is a choice, not one recipe")
+            parts[name] = _overlay(base, given)
     return parts
 
 
-def _overlay(base: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    for key, value in given.items():
+def change_part(parts: Any, what: str, key: str, value: Any) -> dict[str, Settings]:
+    """`choose` or `fusion`, with one dotted key set."""
+    parts = named_parts(parts, what)
+    whole = "." not in key and value is not None
+    return named_parts(
+        {**parts, key: value} if whole else _overlay(parts, {key: value}, what), what
+    )
+
+
+def _overlay(base: dict[str, Any], given: Mapping[str, Any], what: str = "") -> dict[str, Any]:
+    """`what` is the key that holds `base`. A new kind displaces the keys that it does not take."""
+    if what in METHODS and "kind" in given:
+        base = {k: v for k, v in base.items() if k in section_keys(what, dict(given))}
+    for key in sorted(given, key=lambda key: (key.count("."), not key.endswith(".kind"))):
         head, dotted, rest = key.partition(".")
-        value = {rest: value} if dotted else value
-        if isinstance(value, str) and head in RECIPE_SECTIONS:
+        value = {rest: given[key]} if dotted else given[key]
+        if what in _NESTING:
+            _check_name(base, what, head, value, bool(dotted))
+            if value is None:
+                del base[head]
+                continue
+        elif head in RECIPE_SECTIONS and isinstance(value, str):
             value = {"kind": value}
         if isinstance(value, Mapping):
             under = base.get(head)
             under = {"kind": under} if isinstance(under, str) else under
-            if not isinstance(under, dict) or value.get("kind") not in (None, under.get("kind")):
-                under = {}
-            value = _overlay(under, as_mapping(value, key))
+            holder = "" if what in _NESTING else head
+            value = _overlay(
+                under if isinstance(under, dict) else {}, as_mapping(value, key), holder
+            )
         base[head] = copy.deepcopy(value)
     return base
+
+
+def _check_name(parts: Mapping[str, Any], what: str, name: str, value: Any, inside: bool) -> None:
+    """A mistyped name must not pass for a new one."""
+    if name not in parts and (value is None or (inside and get_close_matches(name, parts, 1, 0.8))):
+        hint = suggestion(name, parts) if parts else "it has none here"
+        new = "" if value is None else f" (a new one is given whole, as {what}.{name}={{...}})"
+        raise InputError(f"{what} has no entry called {name}: {hint}{new}")
 
 
 def spread_shared(settings: Settings) -> dict[str, Settings]:
