@@ -58,6 +58,12 @@ def is_own(method: Any) -> bool:
     return isinstance(method, type) and method.__module__.partition(".")[0] != "distbow"
 
 
+def own_digest(method: Any) -> str | None:
+    """The `code_digest` behind a user's method; None for one of distbow's."""
+    kind = type(method)
+    return code_digest(kind.__module__.partition(".")[0]) if is_own(kind) else None
+
+
 def packages(top: str) -> list[Path]:
     """A module's file or package's folder, and those lying beside it that it imports."""
     spec = import_module(top).__spec__

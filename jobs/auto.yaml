@@ -9,4 +9,4 @@ choose:  # the first wins a tie, and equal channels are computed once
     coding: {kind: fisher, threshold: 0.01}
     pooling: {unit: word, bits: 16}
     classifier: {kind: kernel_ridge, ridge: 0.1}
-  fast: fast
+  fast: {like: fast, features.min_side: 160}

@@ -17,6 +17,7 @@ from sklearn.base import clone
 from distbow import (
     BagOfWordsClassifier,
     InputError,
+    KeypointSift,
     KMeans,
     LinearSVM,
     load_model,
@@ -243,3 +244,10 @@ def test_a_model_of_format_1_still_gives_its_answers(stripes):
     expected = json.loads((stored / "format-1-probabilities.json").read_text())
     found = load_model(stored / "format-1.distbow").predict_proba([stripes / n for n in expected])
     np.testing.assert_allclose(found, list(expected.values()), atol=0.01)
+
+
+def test_a_blank_image_gets_equal_probabilities(stripes):
+    files = sorted(stripes.glob("*/*"))
+    model = BagOfWordsClassifier(KeypointSift(), KMeans(words=8))
+    model.fit(files, [file.parent.name for file in files])
+    np.testing.assert_allclose(model.predict_proba([np.zeros((40, 40))]), 1 / 3, atol=1e-3)

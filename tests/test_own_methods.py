@@ -9,7 +9,18 @@ import numpy as np
 import pytest
 from samples import computed, distbow
 
-from distbow import BagOfWords, Coder, Descriptors, Extractor, InputError, KMeans, plugins
+from distbow import (
+    BagOfWords,
+    BagOfWordsClassifier,
+    Coder,
+    Descriptors,
+    Extractor,
+    InputError,
+    KMeans,
+    load_model,
+    plugins,
+    save_model,
+)
 from distbow.coding.base import Codes
 from distbow.experiment.graph import method_key
 from distbow.experiment.job import load_job
@@ -70,6 +81,8 @@ def test_the_documented_coder_runs_trains_and_predicts(project, stripes, workspa
     assert {row["label"] for row in rows} == {"steep"}
     with (project / "triangle.py").open("a") as file:
         file.write("# edited\n")
+    with pytest.warns(UserWarning, match="triangle.Triangle has been edited"):
+        load_model(tmp_path / "m", ["triangle", "lab.methods"])
     document = json.loads(distbow("run", *options, "--sweep", "coding.margin=0,0.1").stdout)
     assert computed(document) == {"features": 0, "codebook": 1, "coding": 72, "classifier": 2}
     assert document["results"][0]["accuracy"]["mean"] > 0.9
@@ -87,6 +100,21 @@ def test_any_change_in_the_package_or_beside_it_changes_the_key(project):
     assert keys[0] == keys[1] != keys[2] != keys[3]
     assert extractor().n_features == 100
     assert [path.name for path in plugins.packages("lab")] == ["lab", "sizes.py"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [("means", 1, "call it `means_`"), ("means_", [np.ones(2)], "one array")],
+)
+def test_what_a_model_cannot_keep_is_refused(stripes, tmp_path, name, value, message):
+    files = sorted(stripes.glob("*/*"))
+    model = BagOfWordsClassifier(codebook=KMeans(words=8)).fit(
+        files, [f.parent.name for f in files]
+    )
+    setattr(model.classifier_, name, value)
+    with pytest.raises(InputError, match=message):
+        save_model(model, tmp_path / "m")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_ray_without_the_module_says_so(project, run):

@@ -1,12 +1,14 @@
 """Fusion, mirroring, the choice among recipes, and descriptors that are not stored."""
 
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from mlflow import MlflowClient
 from samples import computed, predictions, write_stripes
+from sklearn.base import clone
 
 from distbow import InputError, load_model
 from distbow.cluster.session import Cluster
@@ -50,6 +52,24 @@ def test_shipped_recipes_are_named_changed_and_dropped():
     assert [d.get("coding.kind") for d in swept.differences()] == ["llc", None]
 
 
+def test_an_inner_kind_displaces_only_the_keys_that_it_does_not_take():
+    own = {"like": "accurate", "pooling.kind": "sum", "fusion.layout.features.kind": "dsift"}
+    job = {"choose": {"a": own, "b": {"coding.K": 3, "coding.kind": "plc"}, "fast": "fast"}}
+    changes = {"choose.a.fusion.texture.features.kind": "sift", "choose.fast.coding.K": 2}
+    found = params(job, {**changes, "choose.c": {"like": "accurate", "fusion.colour": None}})
+    assert [key for key in found if key.startswith("choose.c.") and key.endswith(".weight")] == [
+        f"choose.c.fusion.{name}.weight" for name in ("layout", "texture")
+    ]
+    assert (found["choose.b.coding.K"], found["choose.fast.coding.K"]) == (3, 2)
+    assert found["choose.a.fusion.layout.features.patch"] == 32
+    assert found["choose.a.fusion.layout.pooling.bits"] == 16
+    assert found["choose.a.fusion.texture.features.root"] is True
+    swept = load_job(
+        "fast", {"dataset.path": "p", "classifier.C": 1}, {"recipes": ["fast", "accurate"]}
+    )
+    assert [c.params.get("classifier.C") for c in swept.configurations] == [1, None]
+
+
 @pytest.mark.parametrize("name", ["fast", "accurate", "auto"])
 def test_a_resolved_job_resolves_to_itself(name):
     [first] = load_job(name, {"dataset.path": "photos"}).configurations
@@ -68,9 +88,12 @@ def test_a_resolved_job_resolves_to_itself(name):
         ({"fusion": FUSION, "classifier": "nbnn"}, "none can be fused"),
         ({"choose": ["acurate"]}, "did you mean accurate"),
         ({"choose": ["demo"]}, "a sweep, not one recipe"),
-        ({"choose": ["auto"]}, "unknown key choose.auto.choose"),
+        ({"choose": ["auto"]}, "a choice, not one recipe"),
         ({"fusion": "sift"}, "fusion should hold"),
         ({"projection.components": 9, "classifier": "nbnn"}, "classifier.components"),
+        ({"fusion": FUSION, "fusion.tnit": None}, "no entry called tnit: did you mean tint"),
+        ({"fusion": FUSION, "fusion.tints.weight": 2}, "no entry called tints"),
+        ({"choose": {"a": {"like": "accurate", "fusion.color": None}}}, "did you mean colour"),
         ({"mirror": True}, "did you mean augment.mirror"),
     ],
 )
@@ -113,7 +136,7 @@ def test_mirrors_train_but_are_never_tested_or_held_out(run, tmp_path):
     labelled = graph.LabelledImages(images, np.arange(12) % 2, np.arange(12))
     folds = graph.Training(configuration.recipes[""], labelled, labelled.take(np.arange(0))).folds
     assert len(folds) == 3
-    for fit, held_out in folds:
+    for _, fit, held_out in folds:
         originals = set(labelled.ids) - set(held_out.ids)
         assert set(fit.ids) == originals | {f"{name}m" for name in originals}
 
@@ -156,6 +179,24 @@ def test_train_fits_the_winner(cluster, small_job, workspace, tmp_path):
     document = train_job(job, tmp_path / "m", Workspace(workspace), cluster, False)
     assert document["params"]["recipe"] == "sighted"
     assert type(load_model(tmp_path / "m").coder).__name__ == "PLC"
+
+
+def test_residuals_of_few_images_are_validated_with_each_folds_own_codebook(
+    cluster, workspace, caltech4, tmp_path
+):
+    """With one codebook for all folds, these images validate at chance or below."""
+    for folder in filter(Path.is_dir, caltech4.iterdir()):
+        (tmp_path / "few" / folder.name).mkdir(parents=True)
+        for file in sorted(folder.iterdir())[:4]:
+            shutil.copy(file, tmp_path / "few" / folder.name)
+    files = sorted(tmp_path.glob("few/*/*"))
+    recipe = {"coding": "fisher", "features.max_side": 150, "classifier": "kernel_ridge"}
+    job = load_job(tmp_path / "few", {**recipe, "augment.mirror": True})
+    document = train_job(job, tmp_path / "m", Workspace(workspace), cluster, False)
+    assert document["held_out_accuracy"] > 0.7
+    trained = load_model(tmp_path / "m")
+    fitted = clone(trained).fit(files, [file.parent.name for file in files])
+    assert fitted.sharpness_ == pytest.approx(trained.sharpness_, rel=1e-3)
 
 
 def test_dense_descriptors_are_not_stored_and_give_the_same_answers(run, workspace, monkeypatch):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from distbow.classifiers.choice import FOLDS, best_setting
+from distbow.classifiers.choice import FOLDS, Fold, best_setting, rows_of
 from distbow.data.folds import validation_folds
 from distbow.errors import InputError
 from distbow.features.descriptors import Descriptors
@@ -88,11 +89,16 @@ class Classifier(ClassifierMixin, Method):
         return []
 
     def fit(
-        self, X: Any, y: Any, groups: Any = None, memo: Memo | None = None, folds: Any = None
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        memo: Memo | None = None,
+        folds: Sequence[Fold] = (),
     ) -> Self:
         """Images that share a value of `groups` stay on one side of the validation folds.
 
-        `folds` gives those folds instead, as pairs of rows to fit and rows to hold out.
+        `folds` gives those folds instead.
         """
         self._start_fit()
         memo = {} if memo is None else memo
@@ -113,16 +119,20 @@ class Classifier(ClassifierMixin, Method):
         self._fit(X, labels, memo)
         return self
 
-    def _choose(self, X: Any, labels: np.ndarray, groups: Any, folds: Any) -> dict[str, Any]:
+    def _choose(
+        self, X: Any, labels: np.ndarray, groups: Any, folds: Sequence[Fold]
+    ) -> dict[str, Any]:
         grid = self.grid(self.n_features_in_, labels)
         if len(grid) == 1:
             return grid[0]
-        folds = folds or validation_folds(labels, groups, FOLDS, 0)
-        truth = [labels[held_out] for _, held_out in folds]
+        folds = folds or [
+            partial(rows_of, X, labels, *rows)
+            for rows in validation_folds(labels, groups, FOLDS, 0)
+        ]
 
         def best(settings: list[dict[str, Any]]) -> dict[str, Any]:
-            tried = [self._try(settings, X[fit], labels[fit], X[held]) for fit, held in folds]
-            return settings[best_setting(truth, tried)[0]]
+            tried = [self._try(settings, fold) for fold in folds]
+            return settings[best_setting([t for t, _ in tried], [p for _, p in tried])[0]]
 
         if scouts := self.scouts(self.n_features_in_, labels):
             shared = self._with(best(scouts)).shares_with()
@@ -132,7 +142,9 @@ class Classifier(ClassifierMixin, Method):
     def _with(self, setting: dict[str, Any]) -> Self:
         return clone(self).set_params(**setting)
 
-    def _try(self, grid: list[dict[str, Any]], X: Any, labels: np.ndarray, held_out: Any) -> Any:
+    def _try(self, grid: list[dict[str, Any]], fold: Fold) -> tuple[np.ndarray, Any]:
+        """The held-out labels, and each setting's predictions of them."""
+        X, labels, held_out, truth = fold()
         predictions = []
         for _, together in itertools.groupby(map(self._with, grid), Classifier.shares_with):
             fit_memo: Memo = {}
@@ -140,7 +152,7 @@ class Classifier(ClassifierMixin, Method):
             for model in together:
                 model.fit(X, labels, memo=fit_memo)
                 predictions.append(model.predict(held_out, score_memo))
-        return predictions
+        return truth, predictions
 
     def class_scores(self, X: Any, memo: Memo | None = None) -> np.ndarray:
         """(n_images, n_classes), also when there are two classes."""
@@ -170,6 +182,13 @@ def _checks(memo: Memo) -> dict[str, Any]:
     """Looking for NaN reads all of X, so only the first setting to meet X does that."""
     first, memo["checked"] = "checked" not in memo, True
     return {"dtype": np.float32, "order": "C", "ensure_all_finite": first}
+
+
+def blank_images(images: Any) -> np.ndarray:
+    """Marks the images that only zeros describe."""
+    if isinstance(images, np.ndarray):
+        return np.asarray(~images.any(axis=1))
+    return np.array([not image.values.any() for image in images])
 
 
 def binary_margin(scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The rule that picks one setting from its predictions on held-out training images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,15 @@ from distbow.errors import InputError
 from distbow.metrics import mean_class_accuracy
 
 FOLDS = 3
+
+#: The inputs and labels to fit, and those held out.
+FoldData = tuple[Any, np.ndarray, Any, np.ndarray]
+#: Makes a fold's data on demand, so that only one fold is in memory.
+Fold = Callable[[], FoldData]
+
+
+def rows_of(X: Any, labels: np.ndarray, fit: np.ndarray, held_out: np.ndarray) -> FoldData:
+    return X[fit], labels[fit], X[held_out], labels[held_out]
 
 
 def best_setting(

@@ -59,7 +59,10 @@ def train(
     print("That is a check, not a test: `run` and `evaluate` give figures to quote.")
     if not document["converged"]:
         print("Warning: the classifier's solver did not converge.")
-    print(f"\nClassify images:  {command_name()} predict {shlex.quote(str(output))} PATH...")
+    kinds = [kind for key, kind in document["params"].items() if key.endswith(".kind")]
+    trust = sorted({f"--trust={kind.rpartition('.')[0]}" for kind in kinds if "." in kind})
+    arguments = shlex.join([*trust, str(output)])
+    print(f"\nClassify images:  {command_name()} predict {arguments} PATH...")
 
 
 def _job_to_train(

@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from distbow.cluster.allotment import allotted_cpus
+
 HOME_VARIABLE = "DISTBOW_USER_HOME"  # for workers, which may need the credentials there
 _READY_SECONDS = 30
 
@@ -53,7 +55,7 @@ class EmbeddedRay:
         # Ray probes cloud metadata addresses unless its HOME holds this file.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         self._settings = {**_QUIET_RAY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        self._cpus = cpus
+        self._awaited = min(cpus, allotted_cpus())
         self._replaced: dict[str, str | None] = {}
         self._imports = _imports()  # a new HOME would hide ~/.local
         private = {
@@ -102,7 +104,9 @@ class EmbeddedRay:
             )
         # A task that finds the workers still importing would make Ray start as many again.
         deadline = time.monotonic() + _READY_SECONDS
-        while len(list(self._folder.glob("*.ready"))) < self._cpus and time.monotonic() < deadline:
+        while (
+            len(list(self._folder.glob("*.ready"))) < self._awaited and time.monotonic() < deadline
+        ):
             time.sleep(0.02)
         time.sleep(0.02)
 

@@ -27,8 +27,8 @@ from distbow.experiment.recipe import Recipe
 from distbow.features.base import Extractor
 from distbow.features.projection import Projection
 from distbow.method import Method
-from distbow.model.channel import Channel, fusion_factors
-from distbow.plugins import code_digest, is_own
+from distbow.model.channel import Channel, fusion_factors, refits_in_folds
+from distbow.plugins import is_own, own_digest
 from distbow.pooling import Pooling
 from distbow.schema import job_names
 from distbow.store.keys import content_key
@@ -39,7 +39,7 @@ _STORED_A_PIXEL = 3  # descriptor values, at most
 def method_key(method: Method) -> str:
     """A user's own method also depends on every file of its package."""
     kind = type(method)
-    code = [kind.__module__, code_digest(kind.__module__.partition(".")[0])] if is_own(kind) else []
+    code = [kind.__module__, own_digest(method)] if is_own(kind) else []
     return content_key(kind.__qualname__, method.version, method.get_params(), *code)
 
 
@@ -199,6 +199,20 @@ class Fused(Node):
 Source = Stored | Fused
 
 
+def _stored(channel: Channel, training: LabelledImages) -> Stored:
+    features = Features(channel.features)
+    if channel.bag is None:
+        return features
+    projection, codebook, coder, pooling = channel.bag.methods()
+    return Vectors(Words(features, projection, codebook, training), coder, pooling)
+
+
+class Fold(NamedTuple):
+    source: Source
+    fit: LabelledImages
+    held_out: LabelledImages
+
+
 @dataclass(frozen=True, eq=False)
 class Training(Node):
     """A recipe on one training set. Parameters are chosen on `validation`, or else on folds."""
@@ -213,18 +227,15 @@ class Training(Node):
 
     @cached_property
     def source(self) -> Source:
+        return self._learned_from(self.images)
+
+    def _learned_from(self, images: LabelledImages) -> Source:
         channels = self.recipe.channels
-        parts = dict(zip(map(self._stored, channels), fusion_factors(channels), strict=True))
+        stored = (_stored(channel, images) for channel in channels)
+        parts = dict(zip(stored, fusion_factors(channels), strict=True))
         if len(parts) < len(channels):
             raise InputError("two entries of `fusion` are the same: keep one, with a larger weight")
         return Fused(parts) if len(parts) > 1 else next(iter(parts))
-
-    def _stored(self, channel: Channel) -> Stored:
-        features = Features(channel.features)
-        if channel.bag is None:
-            return features
-        projection, codebook, coder, pooling = channel.bag.methods()
-        return Vectors(Words(features, projection, codebook, self.images), coder, pooling)
 
     def _augmented(self, images: LabelledImages) -> LabelledImages:
         return images.with_mirrors if self.recipe.mirror else images
@@ -239,10 +250,19 @@ class Training(Node):
         return recipe.classifier.grid(self.source.length, self.fit.labels, recipe.candidates)
 
     @cached_property
-    def folds(self) -> list[tuple[LabelledImages, LabelledImages]]:
+    def folds(self) -> list[Fold]:
         """A held-out image's mirrored copy is on neither side."""
-        folds = [(self.images, self.validation)] if len(self.validation) else self.images.folds
-        return [(self._augmented(fit), held_out) for fit, held_out in folds]
+        if len(self.validation):
+            return [Fold(self.source, self.fit, self.validation)]
+        refit = refits_in_folds(self.recipe.channels, len(self.images))
+        return [
+            Fold(self._learned_from(fit) if refit else self.source, self._augmented(fit), held_out)
+            for fit, held_out in self.images.folds
+        ]
+
+    @property
+    def validation_demand(self) -> list[tuple[Source, LabelledImages]]:
+        return [(source, images) for source, *sides in self.folds for images in sides]
 
     def options(self, name: str) -> list["Option"]:
         return [Option(name, self, setting) for setting in self.grid]
@@ -296,12 +316,10 @@ class Contest(Node):
 
     @property
     def demand(self) -> list[tuple[Source, LabelledImages]]:
-        """The images whose descriptors or vectors the choice and the final fit need."""
-        return [
-            (training.source, images)
-            for training in self.trainings.values()
-            for images in (training.fit, training.validation)[: 2 if self.options[1:] else 1]
-        ]
+        """What the choice needs, and the final fit too if its recipe is not in doubt."""
+        trainings = list(self.trainings.values())
+        final = [] if trainings[1:] else [(trainings[0].source, trainings[0].fit)]
+        return final + [need for t in trainings if self.options[1:] for need in t.validation_demand]
 
 
 @dataclass(frozen=True, eq=False)

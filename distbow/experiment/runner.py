@@ -1,6 +1,7 @@
 """Running a job, and saying what running it would take."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from distbow.cluster.session import Cluster
@@ -110,7 +111,7 @@ def _evaluate(context: Context, evaluations: Sequence[Evaluation], evaluated: Ev
     choices = choose(context, contests)
     trials = [_final_trial(e, c.winner) for e, c in zip(evaluations, choices, strict=True)]
     if any(len(contest.trainings) > 1 for contest in contests):
-        compute_inputs(context, [(trial.source, trial.scored) for trial in trials])
+        compute_inputs(context, [need for trial in trials for need in trial.demand])
     outcomes = run_trials(context, trials, "classifier")
     for evaluation, choice, trial, outcome in zip(
         evaluations, choices, trials, outcomes, strict=True
@@ -137,8 +138,8 @@ def _likely_trial(evaluation: Evaluation, evaluated: Evaluated) -> Trial:
 def _work(
     evaluations: Sequence[Evaluation], evaluated: Evaluated, context: Context | None = None
 ) -> Work:
-    tests = [(_likely_trial(e, evaluated).source, e.sides.test) for e in evaluations]
-    return plan_work([*(need for e in evaluations for need in e.contest.demand), *tests], context)
+    needs = ([*e.contest.demand, *_likely_trial(e, evaluated).demand] for e in evaluations)
+    return plan_work(chain.from_iterable(needs), context)
 
 
 def _totals(

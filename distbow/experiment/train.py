@@ -95,7 +95,8 @@ def _fit(
     [choice] = choose(context, [contest])
     training, classifier = choice.winner.training, choice.winner.classifier
     source, recipe = training.source, training.recipe
-    trials = [Trial(source, fit, held_out, classifier) for fit, held_out in training.folds]
+    compute_inputs(context, [(source, training.fit), *training.validation_demand])
+    trials = [Trial(*fold, classifier) for fold in training.folds]
     outcomes = run_trials(context, trials, "classifier")
     truth = [trial.scored.labels for trial in trials]
     sharpness = fit_sharpness(truth, [o.scores for o in outcomes if o.scores is not None])

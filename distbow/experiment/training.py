@@ -52,7 +52,7 @@ def _tried(contest: Contest) -> list[Option]:
 def validation_trials(contest: Contest) -> list[Trial]:
     """By option, then by fold."""
     return [
-        Trial(option.training.source, *fold, option.classifier)
+        Trial(*fold, option.classifier)
         for option in _tried(contest)
         for fold in option.training.folds
     ]
@@ -71,7 +71,7 @@ def _choose(contest: Contest, outcomes: dict[Option, list[Outcome]]) -> Choice:
     options = contest.options
     if not outcomes:
         return Choice(options[0], [])
-    truth = [held_out.labels for _, held_out in options[0].training.folds]
+    truth = [fold.held_out.labels for fold in options[0].training.folds]
 
     def rank(among: list[Option]) -> tuple[int, list[float]]:
         folds = zip(*(outcomes[option] for option in among), strict=True)

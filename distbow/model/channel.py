@@ -12,6 +12,7 @@ from distbow.model.bag import BagOfWords
 
 _BATCH_DESCRIPTORS = 200_000
 _KEPT_BYTES = 1_000_000_000
+_FEW_IMAGES = 1000
 
 
 class Channel(NamedTuple):
@@ -49,6 +50,16 @@ class Channel(NamedTuple):
             channel = channel._replace(bag=_fit_bag(clone(self.bag), counts, originals()))
         mirrors = (channel.describe(image, True) for image in (images if mirror else ()))
         return channel, channel.inputs(d for part in (originals(), mirrors) for d in part)
+
+
+def refits_in_folds(channels: Sequence[Channel], n_images: int) -> bool:
+    """Whether validation needs codebooks that have not seen its held-out images.
+
+    Residuals sum to zero over the images behind a codebook. Among few of them, that pushes a
+    held-out image away from those most like it, and accuracy can fall below chance.
+    """
+    bags = [channel.bag.methods() for channel in channels if channel.bag]
+    return n_images < _FEW_IMAGES and any(b.coding.orders and b.codebook.words > 1 for b in bags)
 
 
 def fusion_factors(channels: Sequence[Channel]) -> list[float]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +13,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from distbow.classifiers.base import Classifier, binary_margin
-from distbow.classifiers.choice import FOLDS
+from distbow.classifiers.base import Classifier, binary_margin, blank_images
+from distbow.classifiers.choice import FOLDS, FoldData, rows_of
 from distbow.classifiers.svm import LinearSVM
 from distbow.codebooks.base import Codebook
 from distbow.coding.base import Coder
@@ -24,7 +25,7 @@ from distbow.features.projection import Projection
 from distbow.features.sift import DenseSift
 from distbow.model.bag import BagOfWords
 from distbow.model.calibration import check_folds, fit_sharpness, probabilities
-from distbow.model.channel import Channel, fuse
+from distbow.model.channel import Channel, fuse, refits_in_folds
 from distbow.pooling import Pooling
 
 _BATCH_IMAGES = 32
@@ -71,21 +72,34 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
         order = np.lexsort(digests.T[::-1])
         classes, labels = np.unique(y[order], return_inverse=True)
         groups = None if groups is None else _renumber(np.asarray(groups)[order])
-        channels, inputs = zip(
-            *(c.fitted([images[i] for i in order], self.mirror) for c in self._channels()),
-            strict=True,
-        )
-        inputs = fuse(channels, inputs)
-        folds = validation_folds(labels, groups, FOLDS, 0)
-        check_folds(folds)
-        if self.mirror:
-            folds = [(np.concatenate([fit, fit + len(y)]), held_out) for fit, held_out in folds]
-            labels = np.tile(labels, 2)
-        fitted = clone(self.classifier or LinearSVM()).fit(inputs, labels, folds=folds)
+        images = [images[i] for i in order]
+        check_folds(rows := validation_folds(labels, groups, FOLDS, 0))
+        channels, inputs = self._fit_channels(images)
+        targets = np.tile(labels, 2 if self.mirror else 1)
+
+        def fold(fit: np.ndarray, held_out: np.ndarray) -> FoldData:
+            seen = np.concatenate([fit, fit + len(y)]) if self.mirror else fit
+            if not refits_in_folds(channels, len(y)):
+                return rows_of(inputs, targets, seen, held_out)
+            own, own_inputs = self._fit_channels([images[i] for i in fit])
+            return (
+                own_inputs,
+                targets[seen],
+                _inputs(own, [images[i] for i in held_out]),
+                labels[held_out],
+            )
+
+        folds = [partial(fold, *sides) for sides in rows]
+        fitted = clone(self.classifier or LinearSVM()).fit(inputs, targets, folds=folds)
         settled = clone(fitted).set_params(**fitted.chosen_)
-        scores = [settled.fit(inputs[a], labels[a]).class_scores(inputs[b]) for a, b in folds]
-        sharpness = fit_sharpness([labels[held_out] for _, held_out in folds], scores)
+        scores = [settled.fit(a, b).class_scores(c) for a, b, c, _ in (make() for make in folds)]
+        sharpness = fit_sharpness([labels[held_out] for _, held_out in rows], scores)
         return self.assemble(channels, fitted, classes, sharpness, {"digests": digests[order]})
+
+    def _fit_channels(self, images: list[Any]) -> tuple[Sequence[Channel], Any]:
+        fitted = [channel.fitted(images, self.mirror) for channel in self._channels()]
+        channels, inputs = zip(*fitted, strict=True)
+        return channels, fuse(channels, inputs)
 
     def _channels(self) -> list[Channel]:
         methods = self.codebook, self.coder, self.pooling, self.projection
@@ -127,8 +141,10 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
         yield from threads(delayed(self._score)(batch) for batch in batches)
 
     def _score(self, images: list[Any]) -> np.ndarray:
-        inputs = [channel.inputs(map(channel.describe, images)) for channel in self.channels_]
-        return self.classifier_.class_scores(fuse(self.channels_, inputs))
+        inputs = _inputs(self.channels_, images)
+        scores = self.classifier_.class_scores(inputs)
+        # A blank image keeps its guess, but at probabilities near chance.
+        return np.where(blank_images(inputs)[:, None], 1e-6 * scores, scores)
 
     def decision_function(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -146,6 +162,10 @@ class BagOfWordsClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.string = False, True
         return tags
+
+
+def _inputs(channels: Sequence[Channel], images: list[Any]) -> Any:
+    return fuse(channels, [channel.inputs(map(channel.describe, images)) for channel in channels])
 
 
 def _digest(image: Any) -> bytes:

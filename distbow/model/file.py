@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Collection
@@ -12,11 +13,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from distbow.classifiers.base import Classifier
 from distbow.data.decode import DECODER_VERSION
 from distbow.errors import InputError
 from distbow.model.bag import BagOfWords
 from distbow.model.channel import Channel
 from distbow.model.classifier import BagOfWordsClassifier
+from distbow.plugins import own_digest
 from distbow.registry import METHODS, from_settings, to_settings
 from distbow.version import VERSION
 
@@ -35,7 +38,7 @@ def save_model(model: BagOfWordsClassifier, path: str | Path) -> None:
         if bag:
             arrays[f"channel-{number}/axes"] = bag.axes_
             arrays[f"channel-{number}/words"] = bag.coder_.codebook_
-    fitted = {k: v for k, v in vars(model.classifier_).items() if _is_fitted_name(k)}
+    fitted = _learned(model.classifier_)
     arrays |= {f"classifier/{k}": v for k, v in fitted.items() if isinstance(v, np.ndarray)}
     head = {
         "format": FORMAT,
@@ -48,13 +51,7 @@ def save_model(model: BagOfWordsClassifier, path: str | Path) -> None:
         "classifier": {k: v for k, v in fitted.items() if not isinstance(v, np.ndarray)},
         "sharpness": model.sharpness_,
     }
-    try:
-        text = json.dumps(head, indent=1, default=lambda value: value.item())
-    except AttributeError as error:
-        raise InputError(
-            f"a model keeps arrays and JSON values, and the classifier holds a "
-            f"{type(error.obj).__name__}"
-        ) from None
+    text = json.dumps(head, indent=1, default=_plain)
     path = Path(path)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
@@ -66,6 +63,23 @@ def save_model(model: BagOfWordsClassifier, path: str | Path) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _learned(classifier: Classifier) -> dict[str, Any]:
+    state = classifier.__getstate__()
+    made = vars(clone(classifier))
+    if lost := [k for k in state if k not in made and k[0] != "_" and not _is_fitted_name(k)]:
+        raise InputError(f"a model would lose the classifier's `{lost[0]}`: call it `{lost[0]}_`")
+    return {name: value for name, value in state.items() if _is_fitted_name(name)}
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        raise InputError(
+            "each of a classifier's fitted attributes must be one array or a JSON value, and one "
+            f"holds a {type(value).__name__}"
+        )
+    return value.item()
 
 
 def load_model(path: str | Path, trust: Collection[str] = ()) -> BagOfWordsClassifier:
@@ -100,7 +114,11 @@ def is_model(path: Path) -> bool:
 def _describe(methods: dict[str, Any]) -> dict[str, Any]:
     """Raising a version needs a migration here, or old models would change their answers."""
     return {
-        section: {"settings": to_settings(section, method), "version": method.version}
+        section: {
+            "settings": to_settings(section, method),
+            "version": method.version,
+            "code": own_digest(method),
+        }
         for section, method in methods.items()
     }
 
@@ -114,6 +132,9 @@ def _rebuild(described: dict[str, Any], writer: str, trust: Collection[str]) -> 
         methods[section] = from_settings(section, saved["settings"])
         if methods[section].version != saved["version"]:
             raise InputError(f"the model needs the {section} of {writer}, which differs")
+        if saved.get("code") not in (None, own_digest(methods[section])):
+            edited = f"the module of {kind} has been edited since this model was trained"
+            warnings.warn(f"{edited}: if that changed the method, train again", stacklevel=5)
     return methods
 
 

@@ -61,11 +61,14 @@ def webp(picture: np.ndarray, quality: int) -> bytes:
 def word_patches(workspace: Workspace, run: Run) -> np.ndarray | None:
     """Common words of the first split's codebook, each as its nearest training patches.
 
-    None without a codebook in the cache, without the images, or with features but dense SIFT.
+    None without a codebook in the cache, without the images, or with features but one dense SIFT.
     """
     job = run.record["job"]
     # A report imports no module that a workspace names.
-    if job["features"]["kind"] != "dsift" or (learned := _codebook(workspace, run)) is None:
+    if (
+        job.get("features", {}).get("kind") != "dsift"
+        or (learned := _codebook(workspace, run)) is None
+    ):
         return None
     axes, words = learned
     if job["codebook"]["kind"] == "gmm":

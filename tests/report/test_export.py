@@ -12,6 +12,7 @@ from distbow.experiment.job import load_job
 from distbow.experiment.runner import run_job
 from distbow.report.comparisons import find_run
 from distbow.report.export import Exporter
+from distbow.report.pictures import word_patches
 from distbow.report.runs import load_results
 from distbow.store.workspace import Workspace
 
@@ -75,3 +76,10 @@ def test_a_bad_file_of_splits_is_refused(results, images, tmp_path, spoil, messa
     assert len(make_splits(dataset, Protocol(file=file, splits=1))) == 1
     with pytest.raises(InputError, match=message):
         make_splits(dataset, Protocol(file=file))
+
+
+def test_a_fusion_has_no_sheet_of_words(run, workspace):
+    run({"fusion": {"shape": {}, "tint": {"features": "colour"}}, "protocol.splits": 1})
+    opened = Workspace(workspace)
+    [fused] = load_results(opened).studies[0].runs
+    assert word_patches(opened, fused) is None

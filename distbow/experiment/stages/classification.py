@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distbow.classifiers.base import Classifier
+from distbow.classifiers.base import Classifier, blank_images
 from distbow.experiment.context import Context
 from distbow.experiment.graph import Features, LabelledImages, Source, method_key
-from distbow.experiment.stages.fitting import Fitted, Fitting, blank_images
+from distbow.experiment.stages.fitting import Fitted, Fitting
 from distbow.method import Memo
 from distbow.store.entries import Collection, Entry, Index, Piece
 from distbow.store.shards import read_images
@@ -41,6 +41,10 @@ class Trial:
     @property
     def data(self) -> tuple[Source, LabelledImages, LabelledImages]:
         return self.source, self.fit, self.scored
+
+    @property
+    def demand(self) -> list[tuple[Source, LabelledImages]]:
+        return [(self.source, self.fit), (self.source, self.scored)]
 
 
 class Outcome(NamedTuple):

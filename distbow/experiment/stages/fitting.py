@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from joblib import parallel_config
 
-from distbow.classifiers.base import Classifier, StreamedVectors
+from distbow.classifiers.base import Classifier, StreamedVectors, blank_images
 from distbow.cluster.session import get
 from distbow.errors import InputError
 from distbow.experiment.context import Context
@@ -76,13 +76,6 @@ class Fitting:
         with parallel_config("threading", n_jobs=self.threads):
             fitted = [model.fit(images, self.labels, memo=memo) for model in self.models]
         return Fitted(fitted, time.perf_counter() - start)
-
-
-def blank_images(images: Any) -> np.ndarray:
-    """Marks the images that only zeros describe."""
-    if isinstance(images, np.ndarray):
-        return np.asarray(~images.any(axis=1))
-    return np.array([not image.values.any() for image in images])
 
 
 class _StoredVectors(StreamedVectors):
