@@ -174,6 +174,6 @@ def test_a_blank_image_joins_the_class_that_has_blank_images(make):
 def test_the_chosen_decomposition_does_not_depend_on_alpha():
     X, y = np.random.default_rng(0).random((36, 60)) ** 4, np.arange(36) % 3
     X /= np.linalg.norm(X, axis=1, keepdims=True)
-    chosen = [LowRankCollaborative(alpha=alpha).fit(X, y).chosen_ for alpha in (None, 0, 0.5, 1)]
+    chosen = [LowRankCollaborative(alpha=alpha).fit(X, y).chosen_ for alpha in (0, 0.5, 1)]
     assert len({(setting["beta"], setting["eta"]) for setting in chosen}) == 1
-    assert all("alpha" not in setting for setting in chosen[1:])
+    assert all("alpha" not in setting for setting in chosen)

@@ -144,13 +144,12 @@ def test_plan_foretells_the_work(run, cluster, small_job, workspace):
         assert planned(overrides) == computed(run(overrides))
 
 
-def test_a_sweep_of_alpha_meets_the_decomposition_that_the_defaults_choose(run):
+def test_a_sweep_of_alpha_meets_one_chosen_decomposition(run):
     job = {"classifier": "lrsd_cr", "protocol.splits": 1, "protocol.shuffle_labels": True}
     swept = run(job, {"classifier.alpha": [0, 0.5, 1]})
     assert computed(swept)["decomposition"] == 1
-    default = run(job)
-    assert computed(default)["validation"] == 0
-    chosen = [result["chosen"][0] for result in swept["results"] + default["results"]]
+    assert computed(run(job))["validation"] == 0
+    chosen = [result["chosen"][0] for result in swept["results"]]
     assert len({(c["classifier.beta"], c["classifier.eta"]) for c in chosen}) == 1
 
 

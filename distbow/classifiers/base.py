@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from distbow.classifiers.choice import FOLDS, Fold, best_setting, rows_of
+from distbow.classifiers.choice import FOLDS, Fold, best_group, best_setting, rows_of
 from distbow.data.folds import validation_folds
 from distbow.errors import InputError
 from distbow.features.descriptors import Descriptors
@@ -85,7 +85,7 @@ class Classifier(ClassifierMixin, Method):
     def scouts(
         self, n_features: int, labels: np.ndarray, given: Mapping[str, Sequence[Any]] | None = None
     ) -> list[dict[str, Any]]:
-        """Settings that are tried first: `grid` then keeps those that share the best one's work."""
+        """Settings tried first, to narrow `grid` to the `shares_with` that does best on average."""
         return []
 
     def fit(
@@ -130,14 +130,14 @@ class Classifier(ClassifierMixin, Method):
             for rows in validation_folds(labels, groups, FOLDS, 0)
         ]
 
-        def best(settings: list[dict[str, Any]]) -> dict[str, Any]:
+        def rank(settings: list[dict[str, Any]]) -> tuple[int, list[float]]:
             tried = [self._try(settings, fold) for fold in folds]
-            return settings[best_setting([t for t, _ in tried], [p for _, p in tried])[0]]
+            return best_setting([truth for truth, _ in tried], [guesses for _, guesses in tried])
 
         if scouts := self.scouts(self.n_features_in_, labels):
-            shared = self._with(best(scouts)).shares_with()
+            shared = best_group([self._with(s).shares_with() for s in scouts], rank(scouts)[1])
             grid = [setting for setting in grid if self._with(setting).shares_with() == shared]
-        return best(grid)
+        return grid[rank(grid)[0]]
 
     def _with(self, setting: dict[str, Any]) -> Self:
         return clone(self).set_params(**setting)

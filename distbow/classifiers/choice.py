@@ -1,5 +1,6 @@
 """The rule that picks one setting from its predictions on held-out training images."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,3 +36,11 @@ def best_setting(
         for folds in zip(*predictions, strict=True)
     ]
     return int(np.argmax(accuracies)), accuracies
+
+
+def best_group(groups: Sequence[Any], accuracies: Sequence[float]) -> Any:
+    """The group whose settings have the best mean accuracy. The first wins a tie."""
+    members = defaultdict(list)
+    for group, accuracy in zip(groups, accuracies, strict=True):
+        members[group].append(accuracy)
+    return max(members, key=lambda group: np.mean(members[group]))

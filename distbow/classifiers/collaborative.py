@@ -156,7 +156,7 @@ class LowRankCollaborative(DecomposedClassifier, Collaborative):
     def scouts(
         self, n_features: int, labels: np.ndarray, given: Mapping[str, Sequence[Any]] | None = None
     ) -> list[dict[str, Any]]:
-        """An unset beta or eta is chosen as if alpha and gamma were unset too.
+        """With alpha or gamma set, beta and eta are those that suit all their values on average.
 
         So every point of a sweep of those two meets the same decomposition.
         """

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from distbow.classifiers.choice import best_setting
+from distbow.classifiers.choice import best_group, best_setting
 from distbow.experiment.context import Context
 from distbow.experiment.graph import Contest, Features, Option, Training
 from distbow.experiment.plan import Demand, Images, check_room, plan_work
@@ -79,7 +79,7 @@ def _choose(contest: Contest, outcomes: dict[Option, list[Outcome]]) -> Choice:
 
     for training in contest.trainings.values():
         if scouts := training.scouts:
-            shared = scouts[rank(scouts)[0]].classifier.shares_with()
+            shared = best_group([s.classifier.shares_with() for s in scouts], rank(scouts)[1])
             options = [
                 o
                 for o in options
