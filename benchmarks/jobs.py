@@ -95,23 +95,21 @@ def large_sweep() -> None:
     )
 
 
-def accurate() -> None:
-    job = [
-        "accurate",
-        f"dataset.path={SCENE15}",
-        "protocol.train_per_class=100",
-        "protocol.splits=1",
-    ]
+def shipped(name: str) -> None:
+    job = [name, f"dataset.path={SCENE15}", "protocol.train_per_class=100", "protocol.splits=1"]
     with tempfile.TemporaryDirectory() as folder:
         done = distbow("run", *job, "--json", "--workspace", folder, memory=True)
         disk = sum(file.stat().st_size for file in Path(folder).rglob("*"))
-    show(
-        "accurate",
-        seconds=done.seconds,
-        peak_gb=done.peak_gb,
-        disk_gb=disk / 1e9,
-        stages=stages(done),
-    )
+    show(name, seconds=done.seconds, peak_gb=done.peak_gb, disk_gb=disk / 1e9, stages=stages(done))
+
+
+def recipes() -> None:
+    for name in ("fast", "accurate", "auto"):
+        shipped(name)
+
+
+def deep() -> None:
+    shipped("deep")
 
 
 def commands() -> None:
@@ -141,4 +139,4 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    run_named(llc, nnsc, sizes, sweeps, large_sweep, accurate, commands)
+    run_named(llc, nnsc, sizes, sweeps, large_sweep, recipes, deep, commands)
