@@ -52,14 +52,15 @@ def simulate(images: Path, workspace: Workspace) -> None:
         ]
         outcome = Outcome(predicted, {"classes": solves, "blank_images": 0}, 1.0, None)
         costs = {stage: rng.uniform(1, 30) for stage in ("features", "coding", "classifier")}
-        records[evaluation] = evaluation_record(evaluation, Choice({}, []), outcome, costs)
+        choice = Choice(evaluation.contest.options[0], [])
+        records[evaluation] = evaluation_record(evaluation, choice, outcome, costs)
         workspace.write_record("evaluations", evaluation.key, records[evaluation])
     for sides in {evaluation.sides for evaluation in records}:
         workspace.write_record("splits", sides.key, sides.record)
     for run in run_records(experiment, records, {}):
         workspace.write_record("runs", run["key"], run)
     workspace.write_record("images", dataset.digest, images_record(dataset))
-    words = experiment.evaluations[0][0].training.source.words
+    words = experiment.evaluations[0][0].contest.options[0].training.source.words
     descriptors = words.features.extractor.transform(dataset.files[:50]).floats()
     codebooks = Context(workspace, Cluster()).collection("codebooks", words)
     codebooks.add({"words": rng.choice(descriptors, words.codebook.words, replace=False)})
