@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 from pydantic import Field
 
-from distbow.classifiers.base import Classifier
+from distbow.classifiers.base import Classifier, blank_images
 from distbow.classifiers.decomposed import DecomposedClassifier, check_distinct
 from distbow.classifiers.gram import linear_gram
 from distbow.method import Memo, remember
@@ -40,7 +40,7 @@ class Collaborative(Classifier):
             "grams_": grams,
             "eigenvalues_": np.array([values for values, _ in pairs]),
             "eigenvectors_": np.array([vectors * scales[:, None] for _, vectors in pairs]),
-            "blank_shares_": np.bincount(labels, ~X.any(axis=1)) / sizes,
+            "blank_shares_": np.bincount(labels, blank_images(X)) / sizes,
         }
 
     def _adopt(self, factors: dict[str, Any]) -> None:

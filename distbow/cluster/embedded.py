@@ -102,13 +102,14 @@ class EmbeddedRay:
                 log_to_driver=False,
                 runtime_env=added,
             )
-        # A task that finds the workers still importing would make Ray start as many again.
+        self._await_workers()
+
+    def _await_workers(self) -> None:
+        """A task that finds the workers still importing would make Ray start as many again."""
         deadline = time.monotonic() + _READY_SECONDS
-        while (
-            len(list(self._folder.glob("*.ready"))) < self._awaited and time.monotonic() < deadline
-        ):
+        while len([*self._folder.glob("*.ready")]) < self._awaited and time.monotonic() < deadline:
             time.sleep(0.02)
-        time.sleep(0.02)
+        time.sleep(0.02)  # a worker writes its file just before it reports to Ray
 
     def stop(self) -> None:
         try:
